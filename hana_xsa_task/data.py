@@ -1,0 +1,80 @@
+"""A job's parameters: checked as JSON, then passed on with every key and digit in place."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+Data = dict[str, Any]
+
+REQUEST_LIMIT = 100 * 1024
+DEPTH_LIMIT = 100
+# The closing quote is optional so that an unclosed string is scanned once, not once per quote.
+_TOKENS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]|NaN|-?Infinity', re.DOTALL)
+
+
+class Number(str):
+    """A JSON number as it was written: a float would lose digits."""
+
+
+def parse(text: str) -> Data:
+    """Read a JSON object. A ValueError gives the cause and the place, never a value."""
+    text = text.removeprefix("\ufeff")
+    if not text.strip():
+        raise ValueError("is empty; write {} for no parameters")
+    try:
+        _check_tokens(text)
+        data = json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
+    except json.JSONDecodeError as error:
+        raise ValueError(syntax_error(error)) from None
+    if not isinstance(data, dict):
+        raise ValueError('must be a JSON object, such as {"period": "2031-03"}')
+    return data
+
+
+def dump(value: Any) -> str:
+    """Compact JSON, in the order and with the digits that were read."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{dump(key)}:{dump(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(dump, value)) + "]"
+    if isinstance(value, Number):
+        return str(value)
+    # Half a surrogate pair has no UTF-8 form, so it goes back into the escape that it came as.
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def check_size(request: str) -> None:
+    if (size := len(request.encode())) > REQUEST_LIMIT:
+        raise ValueError(f"makes a request of {size} bytes; the limit is {REQUEST_LIMIT} (100 KB)")
+
+
+def unique(pairs: list[tuple[str, Any]]) -> Data:
+    """An object from its members, of which none may silently replace another."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"has the key {dump(key[:100])} twice")
+    return members
+
+
+def syntax_error(error: json.JSONDecodeError) -> str:
+    cause = error.msg.removesuffix(" at")
+    found = error.doc[error.pos : error.pos + 1]
+    if found and (not found.isascii() or found in "'/#"):
+        import unicodedata
+
+        cause += f", found {unicodedata.name(found, 'an unnamed character').lower()}"
+    return f"is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
+
+
+def _check_tokens(text: str) -> None:
+    """Refuse, with their position, the things that Python's parser lets through."""
+    depth = 0
+    for token in _TOKENS.finditer(text):
+        first = token[0][0]
+        depth += (first in "[{") - (first in "]}")
+        if depth > DEPTH_LIMIT:
+            raise json.JSONDecodeError(f"Nested deeper than {DEPTH_LIMIT}", text, token.start())
+        if first in "NI-":
+            raise json.JSONDecodeError(f"{token[0]} is not a JSON number", text, token.start())

@@ -1,0 +1,1 @@
+"""The rules of a launch. Reports through events, never prints, and fits any `Scheduler`."""

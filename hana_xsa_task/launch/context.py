@@ -1,0 +1,26 @@
+"""What every part of a launch works with."""
+
+from dataclasses import dataclass
+
+from ..clock import Clock
+from ..fields import Fields
+from ..schedulers.model import Schedule, Scheduler
+from .journal import Journal
+from .verdict import Standing, standing
+
+
+@dataclass(frozen=True)
+class Context:
+    """`watching`: the launch only follows somebody else's run, and never writes."""
+
+    fields: Fields
+    scheduler: Scheduler
+    clock: Clock
+    journal: Journal
+    watching: bool = False
+
+    def server_time(self) -> float:
+        return self.scheduler.client.server_time()
+
+    def standing(self, schedule: Schedule | None) -> Standing:
+        return standing(schedule, self.server_time(), self.fields.stale_after)

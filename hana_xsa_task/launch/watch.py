@@ -1,0 +1,37 @@
+"""Finding the run that `watch` is to follow."""
+
+from dataclasses import replace
+
+from ..outcome import Ended, Outcome
+from . import marker
+from .context import Context
+from .look import Looker
+
+
+def find(context: Context, schedule_id: str | None) -> list[float]:
+    """Put the schedule with this id, or else the launch id's latest, in the journal.
+
+    Returns the durations of the job's latest runs.
+    """
+    journal, launch_id = context.journal, context.fields.launch_id
+    launch = marker.launch_key(launch_id or "")
+    look = Looker(context, launch).look()
+    if schedule_id:
+        found = [item for item in look.job.schedules if item.id.lower() == schedule_id.lower()]
+    else:
+        latest = look.latest(launch)
+        found = [latest[1]] if latest else []
+    if not found:
+        wanted = f"schedule {schedule_id}" if schedule_id else f"schedule of launch {launch_id}"
+        raise Ended(
+            Outcome.UNKNOWN,
+            f"Job {look.job.name} has no {wanted}. It was never stored, or the scheduler has "
+            "forgotten it since. Check the id against `hana-xsa-task history`.",
+        )
+    mark = marker.read(found[0].description)
+    attempt = mark if isinstance(mark, marker.Attempt) else None
+    journal.adopt(replace(found[0], runs=None), attempt)
+    if not attempt or attempt.launch != launch:
+        journal.learn(launch_id=attempt and attempt.launch)
+    journal.tell("attached", f"Watching schedule {found[0].id}.")
+    return look.durations()

@@ -1,0 +1,139 @@
+"""What a launch tells the world: events on the way, and one result."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from enum import Enum
+from signal import Signals
+from typing import Literal
+
+from .clock import Interrupted
+
+
+class Outcome(str, Enum):
+    """How a launch ended."""
+
+    SUCCEEDED = "succeeded"
+    STARTED = "started"
+    SKIPPED = "skipped"
+    PLANNED = "planned"
+    FAILED = "failed"
+    NOT_STARTED = "not_started"
+    INVALID = "invalid"
+    BUSY = "busy"
+    UNKNOWN = "unknown"
+    CANCELLED = "cancelled"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+EXITS: dict[Outcome, tuple[int, str]] = {
+    Outcome.SUCCEEDED: (0, "This launch's run ended in success."),
+    Outcome.STARTED: (0, "The schedule exists, and `wait` is off."),
+    Outcome.SKIPPED: (0, "Another run is live, and `if_running` is `skip`."),
+    Outcome.PLANNED: (0, "A dry run printed its plan."),
+    Outcome.FAILED: (1, "This launch's run ended in an error."),
+    Outcome.NOT_STARTED: (1, "This launch started nothing, or withdrew its schedule unfired."),
+    Outcome.INVALID: (20, "A field is missing or wrong. Nothing was changed."),
+    Outcome.BUSY: (21, "Another run is live. Nothing was started."),
+    Outcome.UNKNOWN: (22, "The job may be running or may have run."),
+    Outcome.CANCELLED: (128, "A signal stopped the task: 130 for SIGINT, 143 for SIGTERM."),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    """One event of a job's log. Any part but the text may be missing."""
+
+    time: str | None = None
+    type: str | None = None
+    code: int | str | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """What is known about a launch so far; None where it is not. Times are ISO 8601, in UTC."""
+
+    job_name: str | None = None
+    job_id: int | str | None = None
+    launch_id: str | None = None
+    attempt: int | None = None
+    schedule_id: str | None = None
+    run_id: str | None = None
+    run_status: str | None = None
+    run_state: str | None = None
+    http_status: int | str | None = None
+    scheduled_at: str | None = None
+    started_at: str | None = None
+    completed_at: str | None = None
+    switched_off: tuple[str, ...] = ()
+
+
+EventKind = Literal[
+    "launch", "plan", "data", "switched_off", "waiting", "started", "attached", "status",
+    "alive", "warning", "stopping",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event(Progress):
+    """A step of a launch. A `status` event of a run under way says how many seconds it has been
+    `running` and, if earlier runs tell, how many are `expected` in all."""
+
+    kind: EventKind
+    message: str
+    running: float | None = None
+    expected: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Progress):
+    """The end of a launch. `status_description` says what happened and what to do next."""
+
+    exit_code: int
+    outcome: Outcome
+    status_description: str
+    log: tuple[LogLine, ...] = ()
+
+    def to_json(self) -> str:
+        first = dict.fromkeys(["exit_code", "outcome", "status_description"])
+        return json.dumps(first | asdict(self))
+
+
+class Ended(Exception):
+    """The launch is over, for the reason in `message`."""
+
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+        self.message = message
+
+
+class Invalid(Exception):
+    """Bad input: a cause for each field's name. A cause never quotes a secret or a parameter."""
+
+    def __init__(self, **causes: str) -> None:
+        super().__init__(causes)
+        self.causes = causes
+
+    def explain(self, labels: Mapping[str, str]) -> str:
+        """The causes, with each field called what the user's interface calls it."""
+        causes = [f"{labels.get(name, name)}: {cause}." for name, cause in self.causes.items()]
+        return " ".join([*causes, "Nothing was changed."])
+
+
+def cancelled_by(signal: int) -> str:
+    return f"Cancelled by {Signals(signal).name}."
+
+
+def refusal(error: Invalid | Interrupted, labels: Mapping[str, str]) -> Result:
+    """The result when not even the fields could be read."""
+    if isinstance(error, Invalid):
+        outcome, signal, message = Outcome.INVALID, 0, error.explain(labels)
+    else:
+        outcome, signal = Outcome.CANCELLED, error.signal or Signals.SIGTERM
+        message = f"{cancelled_by(signal)} Nothing was started."
+    code = EXITS[outcome][0] + signal
+    return Result(exit_code=code, outcome=outcome, status_description=message)

@@ -1,0 +1,34 @@
+"""Times, durations and other people's text, made fit to print."""
+
+import re
+import time
+
+# Control characters, the separators that some viewers break lines at, and direction overrides.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(line: str) -> str:
+    """Spell out whatever could move a terminal's cursor."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
+
+
+def excerpt(text: str, limit: int) -> str:
+    """The start of `text` on one line. Hide secrets first: half a secret is not recognised."""
+    line = " ".join(text[: 20 * limit].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def span(seconds: float) -> str:
+    """A duration in its two largest units: `0.5s`, `42s`, `15m`, `2h 5m`."""
+    if seconds < 10:
+        return f"{round(max(0, seconds), 2):g}s"
+    whole = round(seconds)
+    parts = [(whole // 86400, "d"), (whole // 3600 % 24, "h"), (whole // 60 % 60, "m")]
+    parts.append((whole % 60, "s"))
+    first = next(index for index, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
+
+
+def stamp(moment: float | None) -> str | None:
+    """Seconds since the epoch as ISO 8601, in UTC."""
+    return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))

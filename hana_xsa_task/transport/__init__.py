@@ -1,0 +1,1 @@
+"""HTTP with credentials, deadlines and retries. Knows nothing of jobs."""

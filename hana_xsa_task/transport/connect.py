@@ -1,0 +1,100 @@
+"""From a user's fields to a client that is ready to send. Makes no request."""
+
+import ssl
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from ..clock import Clock
+from ..fields import Connection
+from ..files import read_text
+from ..outcome import Invalid
+from ..redaction import Secrets
+from ..values import is_loopback
+from . import service_key, tls
+from .auth import Basic, OAuth
+from .client import Auth, Client
+from .service_key import Login
+from .vault import OTHER_WAYS, Vault
+from .wire import Wire
+
+Prompt = Callable[[str], str]
+"""Asks a person for the password of the account that it is given."""
+
+
+def connect(
+    fields: Connection, clock: Clock, secrets: Secrets, prompt: Prompt | None = None
+) -> Client:
+    authority = read_text("ca_bundle", fields.ca_bundle, clock) if fields.ca_bundle else None
+    trust = cache(lambda: tls.context(authority, fields.insecure))
+    try:
+        if authority is not None:
+            trust()
+    except ssl.SSLError:
+        raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
+    login = _from_key(fields, clock) if fields.service_key else _from_fields(fields, clock, prompt)
+
+    def client(url: str, context: Callable[[], ssl.SSLContext], auth: Auth) -> Client:
+        wire = Wire(url, context, fields.request_timeout, clock, secrets)
+        return Client(wire, auth, secrets, fields.outage_timeout)
+
+    auth: Auth = Basic(login.user, login.password, secrets)
+    if login.issuer:
+        context = trust
+        if login.certificate_and_key:
+            context = cache(lambda: tls.context(authority, fields.insecure))
+            try:
+                tls.identify(context(), *login.certificate_and_key)
+            except ssl.SSLError:
+                cause = "its uaa.certificate and uaa.key are not a matching pair in PEM form"
+                raise Invalid(service_key=cause) from None
+        auth = OAuth(client(login.issuer, context, auth), login.user)
+    ready = client(login.url, trust, auth)
+    if fields.insecure:
+        ready.log.warning("insecure is on: whoever is on the network can read the credentials.")
+    return ready
+
+
+def account(fields: Connection) -> tuple[str, str]:
+    """The base URL and the user, where no service key stands in for them."""
+    if not fields.base_url or not fields.user:
+        missing = [name for name in ("base_url", "user") if not getattr(fields, name)]
+        raise Invalid(**dict.fromkeys(missing, "is required, unless a service_key is given"))
+    if ":" in fields.user:
+        raise Invalid(user="must not hold a colon; the password has a field of its own")
+    _require_tls("base_url", fields.base_url, fields)
+    return fields.base_url, fields.user
+
+
+def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Login:
+    url, user = account(fields)
+    try:
+        password = fields.password or Vault(url, user, clock).get()
+    except Invalid:
+        if not prompt:
+            raise
+        password = None
+    if not password and prompt:
+        password = prompt(f"{user} at {url}")
+    if not password:
+        raise Invalid(password=f"is required; store it with `hana-xsa-task login`, or {OTHER_WAYS}")
+    return Login(url, user, password)
+
+
+def _from_key(fields: Connection, clock: Clock) -> Login:
+    if fields.user or fields.password:
+        raise Invalid(service_key="excludes a user and password; give one or the other")
+    try:
+        login = service_key.parse(read_text("service_key", fields.service_key or "", clock))
+    except ValueError as error:
+        raise Invalid(service_key=str(error)) from None
+    login = replace(login, url=fields.base_url or login.url)
+    _require_tls("base_url" if fields.base_url else "service_key", login.url, fields)
+    _require_tls("service_key", login.issuer or login.url, fields)
+    return login
+
+
+def _require_tls(field: str, url: str, fields: Connection) -> None:
+    if url.startswith("http:") and not is_loopback(url) and not fields.insecure:
+        cause = "plain HTTP would expose the credentials; use https://, or set insecure"
+        raise Invalid(**{field: cause})

@@ -1,0 +1,82 @@
+"""Service keys and VCAP_SERVICES values, as `cf` and `xs` print them."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..data import syntax_error, unique
+from ..values import parse_url
+
+
+@dataclass(frozen=True)
+class Login:
+    """Where to go, and as whom. With an `issuer`, `user` is an OAuth client's id."""
+
+    url: str
+    user: str
+    password: str | None = field(default=None, repr=False)
+    issuer: str | None = None
+    certificate_and_key: tuple[str, str] | None = field(default=None, repr=False)
+
+
+def parse(text: str) -> Login:
+    """A ValueError gives the cause of a refusal without any of the key's content."""
+    found = [binding for document in _documents(text) for binding in _bindings(document)]
+    if not found:
+        raise ValueError("holds neither a service key nor a jobscheduler binding")
+    if len(found) > 1:
+        names = " and ".join(name for name, _ in found)
+        raise ValueError(f"holds {len(found)} sets of credentials, {names}; keep only one")
+    [(_, key)] = found
+    url = _url(key, "url")
+    if not isinstance(uaa := key.get("uaa"), dict):
+        return Login(url, _text(key, "user"), _text(key, "password"))
+    client = _text(uaa, "uaa.clientid")
+    if uaa.get("key") or (uaa.get("certificate") and not uaa.get("clientsecret")):
+        pair = _text(uaa, "uaa.certificate"), _text(uaa, "uaa.key")
+        return Login(url, client, issuer=_url(uaa, "uaa.certurl"), certificate_and_key=pair)
+    return Login(url, client, _text(uaa, "uaa.clientsecret"), _url(uaa, "uaa.url"))
+
+
+def _documents(text: str) -> Iterator[dict[str, Any]]:
+    """Each JSON object in the text, without the lines that a command printed around it."""
+    decoder, end = json.JSONDecoder(object_pairs_hook=unique), 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ValueError(syntax_error(error)) from None
+        except RecursionError:
+            raise ValueError("is nested too deeply") from None
+        yield document
+
+
+def _bindings(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    match document:
+        case {"VCAP_SERVICES": services}:
+            yield from _bindings(services)
+        case {"jobscheduler": list(bindings)}:
+            for binding in bindings:
+                yield from _bindings(binding)
+        case {"credentials": dict(key)}:
+            yield str(document.get("name", "one without a name")), key
+        case {"url": _} | {"user": _} | {"uaa": _}:
+            yield "one without a name", document
+
+
+def _text(key: dict[str, Any], path: str) -> str:
+    value = key.get(path.rpartition(".")[2])
+    if value is None or value == "":
+        raise ValueError(f"has no {path}")
+    if not isinstance(value, str) or value.encode(errors="replace").decode() != value:
+        raise ValueError(f"has a {path} that is not text")
+    return value if path.endswith(("password", "secret")) else value.strip()
+
+
+def _url(key: dict[str, Any], path: str) -> str:
+    text = _text(key, path)
+    try:
+        return parse_url(text)
+    except ValueError as error:
+        raise ValueError(f"its {path} {error}") from None

@@ -1,0 +1,54 @@
+"""Whom we trust, how we prove who we are, and what to do about a refused certificate."""
+
+import ssl
+import tempfile
+from pathlib import Path
+
+from .failures import Failure
+
+
+def context(authority: str | None, insecure: bool) -> ssl.SSLContext:
+    """Trust the PEM text `authority` alone, else the system's store; if `insecure`, anyone."""
+    if insecure:
+        anyone = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        anyone.check_hostname = False
+        anyone.verify_mode = ssl.CERT_NONE
+        return anyone
+    if authority is not None:
+        # Comments between certificates may hold any letters, but OpenSSL is handed only ASCII.
+        # The newline keeps an empty file from meaning "the default authorities".
+        return ssl.create_default_context(
+            cadata=authority.encode("ascii", "ignore").decode() + "\n"
+        )
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def identify(tls: ssl.SSLContext, certificate: str, key: str) -> None:
+    """Present a client certificate. `ssl` reads keys only from files, so one exists briefly."""
+    with tempfile.TemporaryDirectory() as private:
+        path = Path(private, "client.pem")
+        path.write_text(f"{certificate}\n{key}\n", encoding="utf-8")
+        tls.load_cert_chain(path, password="")
+
+
+def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
+    """Advice by OpenSSL's verification code, or by Windows' when its store did the checking."""
+    code = error.verify_code & 0xFFFFFFFF
+    if code in (62, 64, 0x800B010F):
+        advice = "Use the host name that the certificate was issued for in base_url."
+    elif code in (9, 10, 0x800B0101):
+        advice = "Have the certificate renewed, or correct this machine's clock."
+    elif 78 <= code <= 94:
+        advice = (
+            "Python 3.13 and later hold certificates strictly to RFC 5280. Have the certificate "
+            "or its authority reissued with the missing extension, or use Python 3.12 until then."
+        )
+    else:
+        advice = (
+            "Give the PEM file of its certificate authority as ca_bundle. "
+            "XSA's own is default.root.crt.pem."
+        )
+    cause = error.verify_message.rstrip(".")
+    return Failure(f"The TLS certificate of {host} was rejected: {cause}.", advice)

@@ -1,0 +1,47 @@
+"""Passwords in the system keyring, under the service `hana-xsa-task:<base URL>` and the user."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..clock import Clock, Interrupted, Overdue
+from ..outcome import Invalid
+
+T = TypeVar("T")
+
+TIME_LIMIT = 3
+OTHER_WAYS = "give it with --password-stdin, in HANA_XSA_PASSWORD, or in a service_key"
+
+
+class Vault:
+    """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
+
+    def __init__(self, url: str, user: str, clock: Clock) -> None:
+        self._entry = f"hana-xsa-task:{url}", user
+        self._clock = clock
+
+    def get(self) -> str | None:
+        return self._use(lambda keyring: keyring.get_password(*self._entry) or None)
+
+    def store(self, password: str) -> None:
+        self._use(lambda keyring: keyring.set_password(*self._entry, password))
+        if self.get() != password:
+            raise Invalid(password=f"the keyring does not keep what it is given; {OTHER_WAYS}")
+
+    def remove(self) -> bool:
+        """Whether there was an entry to remove."""
+        if stored := self.get() is not None:
+            self._use(lambda keyring: keyring.delete_password(*self._entry))
+        return stored
+
+    def _use(self, action: Callable[[Any], T]) -> T:
+        import keyring
+
+        try:
+            return self._clock.call(lambda: action(keyring), TIME_LIMIT)
+        except Interrupted:
+            raise
+        except Overdue:
+            cause = f"the keyring did not answer within {TIME_LIMIT}s"
+        except Exception as error:  # Each back end has errors of its own.
+            cause = f"there is no usable keyring ({type(error).__name__})"
+        raise Invalid(password=f"{cause}; {OTHER_WAYS}")

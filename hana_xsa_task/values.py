@@ -1,0 +1,46 @@
+"""Durations and addresses as people type them. A ValueError gives the cause of a refusal."""
+
+import ipaddress
+import re
+from urllib.parse import urlsplit
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST = 3650 * 86400
+_API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*)?/*$", re.IGNORECASE)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds from `90`, `0.5s`, `15m`, `2h` or `30d`."""
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
+    if not found:
+        raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")
+    seconds = float(found[1]) * _UNITS[found[2]]
+    if seconds > _LONGEST:
+        raise ValueError("is longer than 3650d")
+    return seconds
+
+
+def parse_url(text: str) -> str:
+    """An address without the API's own path. The text may hold a secret, so no error quotes it."""
+    text = text.strip()
+    if "@" in text:
+        raise ValueError("must not hold a user or password; give them in their own fields")
+    if re.search(r"[?#\\\s\x00-\x1f\x7f]", text):
+        raise ValueError("must be a plain address, without a query, a space or a backslash")
+    try:
+        parts = urlsplit(text)
+        usable = parts.port != 0 and (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise ValueError("has a host or port that cannot be read") from None
+    if parts.scheme not in ("http", "https") or not usable:
+        raise ValueError("must start with https:// and a host, as in https://hxehost:51029")
+    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    return f"{parts.scheme}://{host}{_API_PATH.sub('', parts.path, count=1)}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
