@@ -1,0 +1,25 @@
+"""Which scripted fault, if any, hits a request."""
+
+from dataclasses import dataclass
+
+from .scenario import Action, Fault
+
+
+@dataclass
+class Script:
+    fault: Fault
+    seen: int = 0
+    began: float | None = None
+
+    def hits(self, action: Action, now: float) -> bool:
+        fault = self.fault
+        if fault.on not in ("any", action):
+            return False
+        self.seen += 1
+        if self.seen <= fault.skip:
+            return False
+        if self.began is None:
+            self.began = now
+        if fault.lasts is not None:
+            return now - self.began < fault.lasts
+        return fault.times is None or self.seen <= fault.skip + fault.times

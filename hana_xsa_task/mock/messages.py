@@ -1,0 +1,64 @@
+"""Requests and responses as the mock's routes see them, with or without a socket."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from .scenario import Action
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    headers: Mapping[str, str]  # Names are in lower case.
+    body: bytes = b""
+    has_certificate: bool = False
+
+    @cached_property
+    def path(self) -> str:
+        return unquote(self.target.partition("?")[0])
+
+    @cached_property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.target.partition("?")[2], keep_blank_values=True))
+
+
+@dataclass
+class Response:
+    status: int
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Verbatim:
+    """JSON text that goes into a reply as it is, digit for digit."""
+
+    text: str
+
+
+class Rejection(Exception):
+    def __init__(self, response: Response) -> None:
+        self.response = response
+
+
+Route = tuple[Action, Callable[[], Response]]
+"""What kind of request this is, for faults to match, and how to carry it out."""
+
+
+def json_response(status: int, document: Any, **headers: str) -> Response:
+    pieces: list[str] = []
+
+    def set_aside(verbatim: Verbatim) -> dict[str, int]:
+        pieces.append(verbatim.text)
+        return {"\0": len(pieces) - 1}
+
+    text = json.dumps(document, default=set_aside)
+    if pieces:
+        text = re.sub(r'\{"\\u0000": (\d+)\}', lambda found: pieces[int(found[1])], text)
+    return Response(status, text.encode(), {"Content-Type": "application/json", **headers})

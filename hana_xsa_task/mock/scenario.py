@@ -1,0 +1,124 @@
+"""What a scenario file says: jobs, how their runs go, quirks and faults. Times are in seconds."""
+
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Action = Literal[
+    "any", "jobs", "list", "read", "start", "claim", "update", "delete", "token",
+    "log", "check", "abort", "other",
+]  # fmt: skip
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class RunPlan(_Model):
+    """How one run goes. With no `duration` it never ends."""
+
+    duration: Seconds | None = 1
+    result: str | None = "SUCCESS"
+    status: str = "COMPLETED"
+    log: str = "OK"
+    acknowledged: bool = True
+    second_result: str | None = None
+    earlier_steps: list[str] = []
+
+
+class PastRun(RunPlan):
+    ago: Seconds
+
+
+class SchedulePlan(_Model):
+    """Recurring if it has a rule. With no `fires_in` it does not fire."""
+
+    cron: str | None = None
+    repeat_interval: str | None = None
+    repeat_at: str | None = None
+    description: str = ""
+    active: bool = True
+    data: dict[str, Any] | str | None = None
+    fires_in: Seconds | None = 86400
+    every: Annotated[float, Field(ge=0.1)] = 86400
+    ends_in: Annotated[float, Field(ge=-1e9, le=1e9)] | None = None
+    ran: list[PastRun] = []
+
+
+class JobPlan(_Model):
+    """Its runs go as `runs` says, in turn; the last repeats. With no `fire_delay` none fires."""
+
+    name: str
+    description: str = ""
+    active: bool = True
+    ends_in: Annotated[float, Field(ge=-1e9, le=1e9)] | None = None
+    fire_delay: Seconds | None = 0.2
+    runs: Annotated[list[RunPlan], Field(min_length=1)] = [RunPlan()]
+    schedules: list[SchedulePlan] = []
+    parameters: list[str] | None = None
+
+
+class Quirks(_Model):
+    """What SAP's documentation leaves open."""
+
+    fresh_logs: Literal["scheduled", "empty", "missing"] = "scheduled"
+    log_order: Literal["newest", "oldest"] = "newest"
+    extra_run: bool = False
+    inactive_at: Literal["end", "trigger"] = "end"
+    time_as: Literal["now", "timestamp"] = "now"
+    time_format: Literal["space", "iso", "millis"] = "space"
+    data_as: Literal["string", "object"] = "string"
+    run_text: Literal["events", "plain"] = "events"
+    schedule_order: Literal["oldest", "newest"] = "oldest"
+    modified_at: bool = True
+    paging: bool = True
+    single_result: Literal["flat", "list"] = "flat"
+    filtering: bool = True
+    log_while_running: bool = True
+
+
+class Fault(_Model):
+    """Trouble for the requests of one kind, `before` or `after` they take effect.
+
+    It spares the first `skip` of them and then hits `times` of them; or, with `lasts`, all
+    within that many seconds of the first; with `times` null, all.
+    """
+
+    on: Action = "any"
+    when: Literal["before", "after"] = "before"
+    skip: int = 0
+    times: int | None = 1
+    lasts: Seconds | None = None
+    delay: Seconds = 0
+    status: Annotated[int, Field(ge=200, le=599)] | None = None
+    headers: dict[str, str] = {}
+    body: str | None = None
+    drop: bool = False
+    cut: bool = False
+    trickle: Seconds = 0
+    takes_effect_after: Seconds | None = None
+    call: Callable[[], object] | None = None
+
+
+class Scenario(_Model):
+    user: str = "SBSS_MOCK"
+    password: str = "mock-password"
+    token_life: Seconds = 43199
+    clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
+    quirks: Quirks = Quirks()
+    jobs: list[JobPlan] = []
+    faults: list[Fault] = []
+
+    @classmethod
+    def parse(cls, text: str) -> "Scenario":
+        """From a scenario file's text. A ValueError says what is wrong with it, and where."""
+        try:
+            return cls.model_validate(json.loads(text))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise ValueError(f"is not valid JSON: {error}") from None
+        except ValidationError as error:
+            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            raise ValueError("; ".join(problems[:5])) from None

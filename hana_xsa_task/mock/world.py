@@ -1,0 +1,171 @@
+"""The mock's jobs, schedules and runs, and how time moves them. It knows no wire format."""
+
+import heapq
+import itertools
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from .scenario import JobPlan, RunPlan, Scenario, SchedulePlan
+
+LOG_RETENTION = 15 * 86400
+
+
+@dataclass(eq=False)
+class Execution:
+    """One call of a job. `data` is the JSON text that it received; `ended` is None until it has."""
+
+    id: str
+    job_name: str
+    schedule_id: str
+    description: str
+    data: str | None
+    plan: RunPlan
+    scheduled: float
+    started: float
+    ended: float | None = None
+    result: str | None = None
+    log: str = ""
+
+
+@dataclass(eq=False)
+class Schedule:
+    id: str
+    job: "Job"
+    rule: tuple[str, str]  # Such as ("time", "now") or ("cron", "* * * * 2 0 0").
+    description: str
+    data: str | None
+    active: bool
+    created: float
+    modified: float
+    due: float | None
+    every: float | None = None
+    end_time: float | None = None
+    next_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    runs: list[Execution] = field(default_factory=list)
+
+    @property
+    def recurring(self) -> bool:
+        return self.rule[0] != "time"
+
+
+@dataclass(eq=False)
+class Job:
+    id: int
+    plan: JobPlan
+    end_time: float | None
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+    calls: int = 0
+
+
+class World:
+    """Nothing happens on its own: `advance` catches up with the clock."""
+
+    def __init__(self, scenario: Scenario, now: float) -> None:
+        self.quirks = scenario.quirks
+        self.now = now
+        self.jobs: dict[str, Job] = {}
+        self.executions: list[Execution] = []
+        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._numbers = itertools.count(1)
+        self._job_ids = itertools.count(1)
+        for plan in scenario.jobs:
+            job = self.add_job(plan)
+            for schedule in plan.schedules:
+                self._set_up(job, schedule)
+
+    def advance(self, now: float) -> None:
+        while self._agenda and self._agenda[0][0] <= now:
+            moment, _, happen = heapq.heappop(self._agenda)
+            self.now = max(self.now, moment)
+            happen()
+        self.now = max(self.now, now)
+
+    def at(self, moment: float, happen: Callable[[], object]) -> None:
+        heapq.heappush(self._agenda, (moment, next(self._numbers), happen))
+
+    def add_job(self, plan: JobPlan) -> Job:
+        job = self.jobs[plan.name] = Job(next(self._job_ids), plan, self._in(plan.ends_in))
+        return job
+
+    def add_schedule(
+        self, job: Job, rule: tuple[str, str], description: str, data: str | None, due: float | None
+    ) -> Schedule:
+        """Add it switched off."""
+        schedule = Schedule(
+            str(uuid.uuid4()), job, rule, description, data, False, self.now, self.now, due
+        )
+        job.schedules[schedule.id] = schedule
+        return schedule
+
+    def switch(self, schedule: Schedule, active: bool) -> None:
+        was_active, schedule.active, schedule.modified = schedule.active, active, self.now
+        if active and not was_active:
+            self._arm(schedule)
+
+    def finish(self, schedule: Schedule, run: Execution, result: str | None, log: str) -> None:
+        if run.ended is None:
+            run.ended, run.result, run.log = self.now, result, log
+            schedule.active &= schedule.recurring
+
+    def kept(self, schedule: Schedule) -> list[Execution]:
+        """The runs whose logs have not expired."""
+        return [run for run in schedule.runs if self.now - (run.ended or self.now) < LOG_RETENTION]
+
+    def _arm(self, schedule: Schedule) -> None:
+        delay, run_id = schedule.job.plan.fire_delay, schedule.next_run_id
+        if schedule.due is not None and delay is not None:
+            self.at(max(schedule.due, self.now) + delay, lambda: self._fire(schedule, run_id))
+
+    def _fire(self, schedule: Schedule, run_id: str) -> None:
+        job = schedule.job
+        over = any(end is not None and end < self.now for end in (job.end_time, schedule.end_time))
+        armed = schedule.active and schedule.id in job.schedules and run_id == schedule.next_run_id
+        if over or not armed or not job.plan.active:
+            return
+        plan = job.plan.runs[min(job.calls, len(job.plan.runs) - 1)]
+        job.calls += 1
+        self.executions.append(self._begin(schedule, plan, self.now))
+        if schedule.recurring:
+            schedule.due = self.now + (schedule.every or 86400)
+            self._arm(schedule)
+
+    def _begin(self, schedule: Schedule, plan: RunPlan, started: float) -> Execution:
+        run = Execution(
+            schedule.next_run_id, schedule.job.plan.name, schedule.id, schedule.description,
+            schedule.data, plan, min(schedule.modified, started), started,
+        )  # fmt: skip
+        schedule.runs.append(run)
+        schedule.next_run_id = str(uuid.uuid4())
+        if not schedule.recurring and self.quirks.inactive_at == "trigger":
+            schedule.active = False
+        if plan.duration is not None:
+            end = started + plan.duration
+            self.at(end, lambda: self._end(schedule, run, end))
+        return run
+
+    def _end(self, schedule: Schedule, run: Execution, moment: float) -> None:
+        if run.ended is None:
+            self.finish(schedule, run, run.plan.result, run.plan.log)
+            run.ended = moment  # A scenario's past runs ended before the world began.
+
+    def _set_up(self, job: Job, plan: SchedulePlan) -> None:
+        rules = {"cron": plan.cron, "repeatInterval": plan.repeat_interval}
+        rules["repeatAt"] = plan.repeat_at
+        rule = next(((key, value) for key, value in rules.items() if value), ("time", ""))
+        data = json.dumps(plan.data) if isinstance(plan.data, dict) else plan.data
+        spent = rule[0] == "time" and bool(plan.ran)
+        due = self.now - plan.ran[0].ago if spent else self._in(plan.fires_in)
+        schedule = self.add_schedule(job, rule, plan.description, data, due)
+        schedule.every, schedule.end_time = plan.every, self._in(plan.ends_in)
+        schedule.active = plan.active
+        if spent:
+            schedule.created = schedule.modified = self.now - plan.ran[0].ago
+        for past in plan.ran:
+            self._begin(schedule, past, self.now - past.ago)
+        if plan.active and not spent:
+            self._arm(schedule)
+
+    def _in(self, seconds: float | None) -> float | None:
+        return None if seconds is None else self.now + seconds
