@@ -1,0 +1,23 @@
+"""The entry point of `hana-xsa-task` and `python -m hana_xsa_task`."""
+
+import gc
+
+from .cli.signals import cancel_on_signals
+from .clock import Clock
+
+
+def main() -> None:
+    clock = Clock()
+    cancel_on_signals(clock)
+    # Imported objects live as long as the process: looking for garbage among them only delays
+    # the start and the exit.
+    gc.disable()
+    from .cli.commands import program
+
+    gc.freeze()
+    gc.enable()
+    program(prog_name="hana-xsa-task", obj=clock)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""The commands and their help. What a plain `run` does not need is imported when it is used."""
+
+import sys
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..clock import Clock
+from ..fields import FIELDS
+from . import launching
+from .options import CONNECTION, Inputs, options
+
+_LAUNCH = [name for name in FIELDS if name not in CONNECTION]
+_FOLLOWING = [
+    "launch_id", "poll_interval", "min_poll_interval", "start_timeout", "timeout", "stale_after",
+]  # fmt: skip
+
+
+class _Command(click.Command):
+    allow_extra_args = True
+
+    def invoke(self, context: click.Context) -> None:
+        if context.args:  # Click would quote them, and one may be a misplaced password.
+            context.fail("Too many arguments. Put quotes around a value that holds a space.")
+        sys.exit(super().invoke(context))
+
+
+class _Program(click.Group):
+    command_class = _Command
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  hana-xsa-task {line}" for line in lines)
+
+
+@click.group(
+    cls=_Program,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=_examples(
+        "demo", "jobs --service-key key.json", "run ledger.xsjob --service-key key.json"
+    ),
+)
+@click.version_option(__version__, message="hana-xsa-task %(version)s")
+def program() -> None:
+    """Run an SAP HANA XSA job once, follow it, and exit with its outcome.
+
+    A field's flag, such as --base-url, is also a variable: HANA_XSA_BASE_URL.
+    """
+
+
+@program.command(
+    epilog=_examples(
+        "run ledger.xsjob --base-url https://hxehost:51029 --user SBSS_1 --dry-run",
+        "run ledger.xsjob --service-key key.json --deactivate-recurring --copy-data",
+        "run ledger.xsjob --data-file close.json --set date=2031-03-04 --launch-id close-0304",
+    )
+)
+@options(*_LAUNCH, *CONNECTION)
+@click.pass_obj
+def run(clock: Clock, /, **flags: Any) -> int:
+    """Start a job, follow it and print its log.
+
+    Exits 0 on success, 1 if the job failed or was not started, 20 on bad input, 21 if another
+    run is live, 22 if the result is unknown, and 130 or 143 on a signal.
+    """
+    return launching.from_command_line(Inputs(flags, clock), lambda launch: launch.run())
+
+
+@program.command(epilog=_examples("watch ledger.xsjob --launch-id close-0304"))
+@click.option("--schedule-id", metavar="TEXT", help="The schedule to follow, instead of a launch.")
+@options("job_name", *_FOLLOWING, *CONNECTION)
+@click.pass_obj
+def watch(clock: Clock, /, schedule_id: str | None, **flags: Any) -> int:
+    """Follow a run that exists, and change nothing.
+
+    The output and the exit codes are those of `run`.
+    """
+    wanted = schedule_id and schedule_id.strip()
+    return launching.from_command_line(Inputs(flags, clock), lambda launch: launch.watch(wanted))
+
+
+@program.command(epilog=_examples("jobs --service-key key.json --schedules"))
+@click.option(
+    "--schedules", is_flag=True, help="Add each job's recurring schedules and their data."
+)
+@options(*CONNECTION)
+@click.pass_obj
+def jobs(clock: Clock, /, schedules: bool, **flags: Any) -> int:
+    """List the jobs."""
+    from . import listings
+
+    return _operate(flags, clock, listings.jobs, schedules=schedules)
+
+
+@program.command(epilog=_examples("history ledger.xsjob --limit 50"))
+@click.option("--limit", default="20", metavar="COUNT", help="How many runs to show. [default: 20]")
+@options("job_name", *CONNECTION)
+@click.pass_obj
+def history(clock: Clock, /, limit: str, **flags: Any) -> int:
+    """Show a job's recurring schedules and latest runs."""
+    from . import listings
+
+    return _operate(flags, clock, listings.history, limit=limit)
+
+
+@program.command(epilog=_examples("activate ledger.xsjob 52cd418d-4a13-45fb-a9b7-b2b15f546d5f"))
+@options("job_name")
+@click.argument("schedule_ids", metavar="SCHEDULE_ID...", nargs=-1)
+@options(*CONNECTION)
+@click.pass_obj
+def activate(clock: Clock, /, schedule_ids: tuple[str, ...], **flags: Any) -> int:
+    """Switch recurring schedules back on."""
+    from . import changes
+
+    return _operate(flags, clock, changes.activate, ids=schedule_ids)
+
+
+@program.command(epilog=_examples("prune ledger.xsjob --older-than 30d --dry-run"))
+@click.option("--older-than", metavar="DURATION", help="The least age, such as 30d. Required.")
+@options("job_name", "dry_run", *CONNECTION)
+@click.pass_obj
+def prune(clock: Clock, /, older_than: str | None, **flags: Any) -> int:
+    """Delete this tool's own finished schedules.
+
+    Their logs go with them, and so does the memory of their launch ids.
+    """
+    from . import changes
+
+    return _operate(flags, clock, changes.prune, older_than=older_than)
+
+
+@program.command(epilog=_examples("login --base-url https://hxehost:51029 --user SBSS_1"))
+@options(*(name for name in CONNECTION if name != "service_key"))
+@click.pass_obj
+def login(clock: Clock, /, **flags: Any) -> int:
+    """Check a password and store it in the keyring."""
+    from . import changes
+
+    return _operate(flags, clock, changes.login)
+
+
+@program.command(epilog=_examples("logout --base-url https://hxehost:51029 --user SBSS_1"))
+@options("base_url", "user", "insecure", "json")
+@click.pass_obj
+def logout(clock: Clock, /, **flags: Any) -> int:
+    """Remove a password from the keyring."""
+    from . import changes
+
+    return _operate(flags, clock, changes.logout)
+
+
+@program.command(epilog=_examples("mock", "mock --scenario night.json --port 8080"))
+@click.option("--scenario", type=click.Path(), help="Jobs, runs and faults. [default: the demo's]")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
+@click.option("--tls-cert", type=click.Path(), help="Serve TLS with this PEM certificate.")
+@click.option("--tls-key", type=click.Path(), help="Its key, unless that is in the same file.")
+@click.option("--write-key", type=click.Path(), help="Write an OAuth service key to this new file.")
+@click.pass_obj
+def mock(clock: Clock, /, **flags: Any) -> int:
+    """Serve a mock scheduler on loopback."""
+    from . import serving
+
+    return serving.serve(clock, **flags)
+
+
+@program.command()
+@click.pass_obj
+def demo(clock: Clock) -> int:
+    """Run a few jobs against the mock scheduler."""
+    from .demo import play
+
+    return play(run, clock)
+
+
+def _operate(flags: dict[str, Any], clock: Clock, action: Any, **arguments: Any) -> int:
+    from .operating import operate
+
+    return operate(Inputs(flags, clock), lambda desk: action(desk, **arguments))

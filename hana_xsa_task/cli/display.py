@@ -1,0 +1,136 @@
+"""The report that suits where standard output goes: a pipe, a program, or a person."""
+
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from ..outcome import Event, Outcome, Result
+from ..report import Report, verdict, write
+from ..text import printable, span
+
+_BAR = 20
+
+
+@contextmanager
+def report_for(*, as_json: bool) -> Iterator[Report]:
+    if as_json:
+        yield JsonReport()
+    elif is_terminal():
+        terminal = TerminalReport()
+        try:
+            yield terminal
+        finally:
+            terminal.close()
+    else:
+        yield Report()
+
+
+def is_terminal() -> bool:
+    return bool(sys.stdout and sys.stdout.isatty()) and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, colour: str) -> str:
+    plain = os.environ.get("NO_COLOR") or not is_terminal()
+    return text if plain else click.style(text, fg=colour)
+
+
+def bar(share: float, width: int, *, rest: bool = False) -> str:
+    """`share` of `width` cells filled; with `rest`, the others are shaded."""
+    full, empty = "█░" if "utf" in (getattr(sys.stdout, "encoding", "") or "").lower() else "#."
+    cells = min(max(round(share * width), 0 if rest else 1), width)
+    return full * cells + empty * (width - cells) * rest
+
+
+class JsonReport(Report):
+    """Standard output is one document. The steps become diagnostics."""
+
+    def line(self, text: str) -> None:
+        logging.getLogger("hana_xsa_task").info("%s", text)
+
+    def result(self, result: Result) -> None:
+        write(sys.stdout, result.to_json() + "\n")
+
+
+class TerminalReport(Report):
+    """The plain lines, and below them one live line with the state and the time elapsed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+        self._began = self._run_began = time.monotonic()
+        self._state = ""
+        self._expected: float | None = None
+        self._drawn = 0
+        self._ticker = threading.Thread(target=self._tick, daemon=True)
+        self._ticker.start()
+
+    def event(self, event: Event) -> None:
+        states = {"launch": "looking", "waiting": "waiting", "started": "scheduled"}
+        with self._lock:
+            if event.kind == "status":
+                self._state = printable(f"{event.run_status} / {event.run_state}")
+                self._expected = event.expected
+                self._run_began = time.monotonic() - (event.running or 0)
+            self._state = states.get(event.kind, self._state)
+            if event.kind != "alive":
+                super().event(event)
+
+    def line(self, text: str) -> None:
+        with self._above_the_live_line():
+            super().line(text)
+
+    def diagnostic(self, text: str) -> None:
+        with self._above_the_live_line():
+            super().diagnostic(text)
+
+    def result(self, result: Result) -> None:
+        self.close()
+        super().result(result)
+
+    def verdict(self, result: Result) -> None:
+        doubtful = result.outcome in (Outcome.UNKNOWN, Outcome.BUSY, Outcome.CANCELLED)
+        colour = "green" if result.exit_code == 0 else "yellow" if doubtful else "red"
+        head, colon, rest = printable(verdict(result)).partition(":")
+        write(sys.stdout, f"{paint(head, colour)}{colon}{rest}\n")
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            self._draw("")
+
+    @contextmanager
+    def _above_the_live_line(self) -> Iterator[None]:
+        with self._lock:
+            self._draw("")
+            yield
+            self._draw(self._live_line())
+
+    def _tick(self) -> None:
+        while not self._closed.wait(0.25):
+            with self._lock:
+                self._draw(self._live_line())
+
+    def _live_line(self) -> str:
+        if not self._state or self._closed.is_set():
+            return ""
+        now = time.monotonic()
+        if not self._expected:
+            return f"{self._state}  {span(int(now - self._began))}"
+        running = now - self._run_began
+        # Never quite full: only the scheduler knows when it is over.
+        progress = bar(min(running / self._expected, 0.95), _BAR, rest=True)
+        return f"{self._state}  {progress}  {span(int(running))} of about {span(self._expected)}"
+
+    def _draw(self, text: str) -> None:
+        text = text[: shutil.get_terminal_size().columns - 1]
+        if text or self._drawn:
+            blank = " " * (self._drawn - len(text))
+            write(sys.stdout, f"\r{paint(text, 'cyan') if text else ''}{blank}\r")
+        self._drawn = len(text)

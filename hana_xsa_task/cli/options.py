@@ -1,0 +1,124 @@
+"""Flags and environment variables, derived from the fields."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from ..clock import Clock
+from ..fields import DATA_SOURCES, FIELDS, Connection, Model, choices, default_text, kind, parse
+from ..files import STDIN, read_text
+from ..outcome import Invalid
+from . import signals
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+CONNECTION = [info.alias or name for name, info in Connection.model_fields.items()]
+# A flag from one of these groups also beats the variables that it cannot be combined with.
+_RIVALS = [
+    *((name, DATA_SOURCES) for name in DATA_SOURCES),
+    ("service_key", ("base_url", "user", "password")),
+    ("user", ("service_key",)),
+]
+
+
+def variable(name: str) -> str:
+    return f"HANA_XSA_{name.upper()}"
+
+
+def flag(name: str) -> str:
+    special = {"job_name": "JOB", "password": "--password-stdin"}
+    return special.get(name, f"--{name.replace('_', '-')}")
+
+
+def options(*names: str) -> Callable[[Command], Command]:
+    """Give a command the flags of these fields. Their values are checked by the model alone."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(names):
+            command = _option(name)(command)
+        return command
+
+    return decorate
+
+
+def _option(name: str) -> Callable[[Command], Command]:
+    info, default = FIELDS[name], default_text(name)
+    text = f"{info.description} [default: {default}]" if default else info.description
+    if name == "job_name":
+        return click.argument(name, metavar="JOB", required=False)
+    if name == "password":
+        text = f"Read the password from standard input, not from {variable(name)} or the keyring."
+        return click.option(flag(name), name, is_flag=True, default=None, help=text)
+    if kind(name) == "switch":
+        both = f"{flag(name)}/--no-{flag(name)[2:]}"
+        return click.option(both, name, default=None, help=info.description)
+    if words := choices(name):
+
+        def complete(_: object, __: object, start: str) -> list[str]:
+            return [word for word in words if word.lower().startswith(start.lower())]
+
+        return click.option(flag(name), metavar="|".join(words), shell_complete=complete, help=text)
+    if kind(name) == "file":
+        return click.option(flag(name), type=click.Path(readable=False), metavar="FILE", help=text)
+    if name == "set":
+        return click.option(flag(name), metavar="KEY=TEXT", multiple=True, help=text)
+    return click.option(flag(name), metavar=kind(name).upper(), help=text)
+
+
+class Inputs:
+    """What a command was given. A flag beats the environment, and an empty variable is unset."""
+
+    def __init__(self, flags: dict[str, Any], clock: Clock) -> None:
+        self.clock = clock
+        given = {name: value for name, value in flags.items() if value not in (None, ())}
+        beaten = {rival for name, rivals in _RIVALS if given.get(name) for rival in rivals}
+        inherited = {
+            name: value
+            for name in flags.keys() - beaten - given.keys()
+            if (value := os.environ.get(variable(name), ""))
+            and (value.strip() or name == "password")
+        }
+        self._piped_password = given.pop("password", False)
+        self.values = inherited | given
+        self.labels = {
+            name: f"{name} ({variable(name) if name in inherited else flag(name)})"
+            for name in flags.keys() - {"password"}
+        }
+
+    @property
+    def wants_json(self) -> bool:
+        """Known also when other fields are wrong."""
+        try:
+            return parse(Connection, {"json": self.values.get("json", False)}).as_json
+        except Invalid:
+            return False
+
+    def fields(self, model: type[Model]) -> Model:
+        fields = parse(model, self.values)
+        piped = [name for name, value in fields if value == STDIN and kind(name) == "file"]
+        piped += ["password"] if self._piped_password else []
+        if len(piped) > 1:
+            raise Invalid(**{piped[0]: f"cannot share standard input with {piped[1]}"})
+        if not self._piped_password:
+            return fields
+        password = read_text("password", STDIN, self.clock).removesuffix("\n").removesuffix("\r")
+        return parse(model, self.values | {"password": password})
+
+    def prompt(self) -> Callable[[str], str] | None:
+        """A way to ask for the password, if a person is there to answer."""
+
+        def ask(account: str) -> str:
+            from getpass import getpass
+
+            with signals.interrupting(self.clock):
+                try:
+                    return getpass(f"Password of {account}: ")
+                except EOFError:
+                    return ""
+
+        # Windows calls its null device a terminal too, so standard error must be one as well.
+        present = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+        return ask if present else None

@@ -1,0 +1,68 @@
+"""`mock`: the mock scheduler as a process of its own."""
+
+import json
+import math
+import shlex
+import ssl
+from contextlib import suppress
+from pathlib import Path
+
+from ..clock import Clock, Interrupted
+from ..files import read_text
+from ..mock import MockScheduler, Scenario
+from ..outcome import Invalid
+from ..report import Report
+
+_say = Report().line
+
+
+def serve(
+    clock: Clock,
+    scenario: str | None,
+    port: int,
+    tls_cert: str | None,
+    tls_key: str | None,
+    write_key: str | None,
+) -> int:
+    try:
+        mock = MockScheduler(_scenario(scenario, clock), tls=_tls(tls_cert, tls_key), port=port)
+        if write_key:
+            with Path(write_key).open("x", encoding="utf-8") as file:
+                json.dump(mock.service_key(), file, indent=2)
+    except Invalid as error:
+        Report().diagnostic(error.explain({}))
+        return 20
+    except OSError as error:
+        Report().diagnostic(f"Cannot use {error.filename or f'port {port}'}: {error.strerror}.")
+        return 1
+    with mock, suppress(Interrupted):
+        names = [job.name for job in mock.scenario.jobs]
+        run = ["hana-xsa-task", "run", *(names[:1] or ["JOB"]), "--base-url", mock.url]
+        run += ["--user", mock.user, "--password-stdin"]
+        run += ["--ca-bundle", tls_cert] if tls_cert else []
+        _say(f"URL:      {mock.url}")
+        _say(f"User:     {mock.user}")
+        _say(f"Password: {mock.password}")
+        _say(f"Jobs:     {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
+        _say("Run this in another terminal; Ctrl-C stops the mock.")
+        _say(f"  echo {shlex.quote(mock.password)}| {shlex.join(run)}")
+        clock.sleep(math.inf)
+    return 0
+
+
+def _scenario(path: str | None, clock: Clock) -> Scenario | None:
+    try:
+        return Scenario.parse(read_text("scenario", path, clock)) if path else None
+    except ValueError as error:
+        raise Invalid(scenario=str(error)) from None
+
+
+def _tls(certificate: str | None, key: str | None) -> ssl.SSLContext | None:
+    if not certificate and not key:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate or "", key, password="")
+    except OSError:
+        raise Invalid(tls_cert="must name a PEM certificate, and tls_key its PEM key") from None
+    return context

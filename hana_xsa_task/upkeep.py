@@ -1,0 +1,89 @@
+"""An operator's work around launches: looking at history, switching back on, pruning."""
+
+from collections.abc import Iterator, Sequence
+
+from .launch import marker
+from .launch.look import Look
+from .launch.verdict import Standing, standing
+from .outcome import Invalid
+from .schedulers.model import Editor, Job, Run, Schedule, Scheduler
+from .transport.failures import Failure
+
+LOG_RETENTION = 15 * 86400
+
+
+def history(scheduler: Scheduler, job: Job, limit: int) -> list[tuple[Schedule, Run | None]]:
+    """The latest runs, newest first. A one-time schedule that has none stands for itself."""
+    recurring = [schedule for schedule in job.schedules if schedule.recurrence]
+    one_time = [
+        schedule
+        for schedule in job.schedules
+        if not schedule.recurrence
+        and not isinstance(marker.read(schedule.description), marker.Claim)
+    ]
+    # The list has no order. Those that tell no time get a share of their own.
+    dated = sorted((schedule for schedule in one_time if _when(schedule)[0]), key=_when)
+    undated = [schedule for schedule in one_time if not _when(schedule)[0]]
+    rows: list[tuple[Schedule, Run | None]] = []
+    for listed in [*recurring, *dated[-limit:], *undated[-limit:]]:
+        if schedule := listed if listed.runs is not None else scheduler.read(listed):
+            rows += [(schedule, run) for run in schedule.begun]
+            if not schedule.begun and not schedule.recurrence:
+                rows.append((schedule, None))
+
+    def began(row: tuple[Schedule, Run | None]) -> tuple[float, int]:
+        (moment, sequence), run = _when(row[0]), row[1]
+        return (run and (run.started or run.scheduled)) or moment, sequence
+
+    return sorted(rows, key=began, reverse=True)[:limit]
+
+
+def activate(scheduler: Scheduler, job: Job, ids: Sequence[str]) -> Iterator[Schedule]:
+    """Switch recurring schedules on, and yield each as it was before. Checks them all first."""
+    editor, known = editor_of(scheduler), {schedule.id: schedule for schedule in job.schedules}
+    for wanted in ids:
+        if wanted not in known:
+            raise Failure(
+                f"Job {job.name} has no schedule {wanted}. Nothing was changed.",
+                "`hana-xsa-task history` lists its recurring schedules.",
+            )
+        if not known[wanted].recurrence:
+            raise Invalid(schedule_id=f"{wanted} is a one-time schedule, and would run the job")
+    for wanted in dict.fromkeys(ids):
+        if not known[wanted].active:
+            editor.switch(known[wanted], active=True)
+        yield known[wanted]
+
+
+def old_schedules(scheduler: Scheduler, job: Job, older_than: float) -> list[Schedule]:
+    """What `prune` considers. Oldest first, so that a launch's latest attempt goes last."""
+    look = Look(job, scheduler.client.server_time())
+    before = look.now - older_than
+    claims = [schedule for claim, schedule in look.claims if claim.until < before]
+    return claims + [s for mark, s in look.attempts if mark.time <= before and not s.active]
+
+
+def is_prunable(scheduler: Scheduler, listed: Schedule, older_than: float) -> bool:
+    """Whether one of `old_schedules` is finished with a known result, withdrawn or expired."""
+    mark = marker.read(listed.description)
+    if not isinstance(mark, marker.Attempt):
+        return True
+    schedule, now = scheduler.read(listed), scheduler.client.server_time()
+    if not schedule or any((run.ended or 0) > now - older_than for run in schedule.begun):
+        return False
+    stands = standing(schedule, now, stale_after=float("inf"))
+    expired = stands is Standing.SILENT and now - mark.time > LOG_RETENTION
+    return expired or stands in (Standing.SUCCEEDED, Standing.FAILED, Standing.WITHDRAWN)
+
+
+def editor_of(scheduler: Scheduler) -> Editor:
+    if not scheduler.editor:
+        raise Invalid(system="this command does not apply to it: it has no schedules to change")
+    return scheduler.editor
+
+
+def _when(schedule: Schedule) -> tuple[float, int]:
+    mark = marker.read(schedule.description)
+    if isinstance(mark, marker.Attempt):
+        return mark.time, mark.sequence
+    return schedule.due or schedule.changed or 0, 0
