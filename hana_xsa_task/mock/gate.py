@@ -15,6 +15,7 @@ CLIENT_SECRET = "mock$client=secret"
 class Gate:
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.tokens: dict[str, float] = {}
+        self.sessions: dict[str, str] = {}  # The cookie of each CSRF token.
         self._scenario = scenario
         self._world = world
 
@@ -37,6 +38,16 @@ class Gate:
         return json_response(
             200, {"access_token": token, "token_type": "bearer", "expires_in": life}
         )
+
+    def open_session(self) -> dict[str, str]:
+        """The headers that hand out a CSRF token."""
+        token, cookie = os.urandom(12).hex(), f"SAP_SESSIONID_MCK_100={os.urandom(12).hex()}"
+        self.sessions[token] = cookie
+        return {"X-CSRF-Token": token, "Set-Cookie": f"{cookie}; path=/"}
+
+    def in_session(self, request: Request) -> bool:
+        cookie = self.sessions.get(request.headers.get("x-csrf-token", ""))
+        return cookie is not None and cookie in request.headers.get("cookie", "")
 
 
 def _basic(user: str, password: str) -> str:

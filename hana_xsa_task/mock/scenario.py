@@ -106,6 +106,7 @@ class Fault(_Model):
 class Scenario(_Model):
     user: str = "SBSS_MOCK"
     password: str = "mock-password"
+    job_user: str = "CB9980000001"
     token_life: Seconds = 43199
     clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
     quirks: Quirks = Quirks()

@@ -66,6 +66,11 @@ class MockScheduler:
         """Remove all faults."""
         self._server.scripts = []
 
+    def revoke_tokens(self) -> None:
+        """Make every OAuth and CSRF token stale."""
+        self.service.gate.tokens.clear()
+        self.service.gate.sessions.clear()
+
     def credentials(self) -> dict[str, Any]:
         """The fields that reach this mock."""
         return {"base_url": self.url, "user": self.user, "password": self.password}

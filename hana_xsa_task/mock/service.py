@@ -7,6 +7,7 @@ from email.utils import formatdate
 
 from ..clock import Clock
 from . import job_scheduler
+from .application_jobs import ApplicationJobsApi
 from .gate import Gate
 from .messages import Rejection, Request, Response, Route
 from .scenario import Scenario
@@ -23,6 +24,7 @@ class Service:
         self._world = World(scenario, clock.wall() + self._skew)
         self.gate = Gate(scenario, self._world)
         self._job_scheduler = job_scheduler.JobSchedulerApi(self._world)
+        self._application_jobs = ApplicationJobsApi(self._world, self.gate, scenario.job_user)
 
     @contextmanager
     def world(self) -> Iterator[World]:
@@ -34,7 +36,8 @@ class Service:
     def route(self, request: Request) -> Route:
         if (request.method, request.path) == ("POST", "/oauth/token"):
             return "token", lambda: self.gate.issue_token(request)
-        if not (route := self._job_scheduler.route(request)):
+        route = self._job_scheduler.route(request) or self._application_jobs.route(request)
+        if not route:
             return "other", lambda: Response(404, _NO_ROUTE, {"Content-Type": "text/html"})
         action, handle = route
         if not self.gate.admits(request):

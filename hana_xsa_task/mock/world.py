@@ -27,6 +27,7 @@ class Execution:
     ended: float | None = None
     result: str | None = None
     log: str = ""
+    aborted: bool = False
 
 
 @dataclass(eq=False)

@@ -1,0 +1,96 @@
+"""The mock's runs as rows of the application jobs service."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .world import Execution, Job, Schedule
+
+Document = dict[str, Any]
+
+# A scenario's results as statuses. Any other result, such as W, is the status itself.
+_STATUSES = {"SUCCESS": "F", "ERROR": "A", "REQUEST_ERROR": "U", "TIMEOUT": "C", "UNKNOWN": "X"}
+
+
+@dataclass
+class Row:
+    """One run of a schedule: its `number`th, which has not begun if there is no such run yet."""
+
+    schedule: Schedule
+    number: int
+    now: float
+
+    @property
+    def run(self) -> Execution | None:
+        return self.schedule.runs[self.number] if self.number < len(self.schedule.runs) else None
+
+    @property
+    def key(self) -> Document:
+        name = self.schedule.id.replace("-", "").upper()
+        return {"JobName": name, "JobRunCount": f"{self.number:08}"}
+
+    @property
+    def status(self) -> str:
+        if not (run := self.run):
+            return "Y" if (self.schedule.due or self.now + 1) <= self.now else "S"
+        if run.ended is None:
+            return "c" if run.aborted else "R"
+        if run.plan.status != "COMPLETED":
+            return run.plan.status
+        return _STATUSES.get(run.result or "UNKNOWN", run.result or "")
+
+    def header(self) -> Document:
+        schedule, run = self.schedule, self.run
+        return self.key | {
+            "JobText": schedule.description,
+            "JobTemplateName": schedule.job.plan.name,
+            "JobStatus": self.status,
+            "Periodic": schedule.recurring,
+            "JobCreaDateTime": _time(run.scheduled if run else schedule.created),
+            "JobPlannedStartDateTime": _time(run.scheduled if run else schedule.due),
+            "JobStartDateTime": _time(run.started if run else None),
+            "JobEndDateTime": _time(run.ended if run else None),
+        }
+
+    def steps(self) -> list[Document]:
+        texts = [*self.run.plan.earlier_steps, self.run.log] if self.run else [""]
+        steps = []
+        for number, text in enumerate(texts, 1):
+            status = self.status if number == len(texts) else "F"
+            kind = {"F": "S", "W": "W", "R": "I"}.get(status, "E")
+            messages = [
+                {"MsgNumber": f"{count:06}", "MsgType": kind, "MsgId": "ZMOCK", "MsgNo": "001"}
+                | {"MsgText": line}
+                for count, line in enumerate(text.splitlines(), 1)
+            ]
+            logs = {"results": [{"JobLogMessageSet": {"results": messages}}]}
+            step = {"StepNumber": number, "StepStatus": status, "StepAppRC": 8 * (kind == "E")}
+            steps.append(step | {"JobStepLogInfoSet": logs})
+        return steps
+
+    def parameters(self) -> list[Document]:
+        data = json.loads(self.schedule.data or "{}")
+        plain = [{"STEP_NR": 1, "NAME": k, "T_VALUE": [{"LOW": v}]} for k, v in data.items()]
+        return [
+            {"StepNr": entry["STEP_NR"], "JobParameterName": entry["NAME"]}
+            | {"Sign": span.get("SIGN", "I"), "Option": span.get("OPTION", "EQ")}
+            | {"Low": str(span["LOW"]), "High": span.get("HIGH", "")}
+            for entry in data.get("VALUES", plain)
+            for span in entry["T_VALUE"]
+        ]
+
+
+def rows(job: Job, now: float) -> Iterator[Row]:
+    for schedule in job.schedules.values():
+        yield from rows_of(schedule, now)
+
+
+def rows_of(schedule: Schedule, now: float) -> list[Row]:
+    awaited = schedule.active and (schedule.recurring or not schedule.runs)
+    return [Row(schedule, number, now) for number in range(len(schedule.runs) + awaited)]
+
+
+def _time(moment: float | None) -> str:
+    return "" if moment is None else time.strftime("%Y%m%d%H%M%S", time.gmtime(moment))
