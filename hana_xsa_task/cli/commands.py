@@ -176,6 +176,15 @@ def demo(clock: Clock) -> int:
     return play(run, clock)
 
 
+@program.command(hidden=True)
+@click.pass_obj
+def form(clock: Clock) -> int:
+    """Run the task of the script template, whose form arrives as JSON on standard input."""
+    from ..universal import script
+
+    return script.run(clock)
+
+
 def _operate(flags: dict[str, Any], clock: Clock, action: Any, **arguments: Any) -> int:
     from .operating import operate
 

@@ -1,0 +1,128 @@
+"""The task's form in Universal Controller, and how its values become fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..fields import DATA_SOURCES, FIELDS, ONLY_FOR, Fields, default_text, parse
+from ..outcome import Invalid
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A place on the form. Unless it has a `hint`, it is the field of the same name."""
+
+    name: str
+    label: str
+    show_if: tuple[str, str] | None = None
+    hint: str | None = None
+
+
+_DATA, _GIVEN, _ADVANCED = ("use_data", "true"), ("copy_data", "false"), ("advanced", "true")
+
+
+def _of_one_system(name: str, label: str) -> Entry:
+    return Entry(name, label, ("system", ONLY_FOR[name]))
+
+
+FORM = [
+    # The form of Stonebranch's own task, with ca_bundle beside it.
+    Entry("base_url", "Base URL for Job Scheduler REST API"),
+    _of_one_system("deactivate_recurring", "Set Recurring Job Schedules to Inactive"),
+    Entry("job_name", "Hana XSA Job Name"),
+    Entry("use_data", "Data", hint="Send parameters to the job."),
+    Entry("copy_data", "Copy Data Parameter", _DATA),
+    Entry("data_file", "Data (JSON)", _GIVEN),
+    Entry("poll_interval", "Poll Interval"),
+    Entry(
+        "credentials", "JobScheduler Credentials", hint="A user and password, of type Resolvable."
+    ),
+    Entry("log_level", "Loglevel"),
+    Entry("ca_bundle", "CA Bundle"),
+    # Ours.
+    Entry("system", "System"),
+    _of_one_system("service_key", "Service Key"),
+    _of_one_system("job_user", "Job User"),
+    Entry("data", "Data (JSON Text)", _GIVEN),
+    Entry("copy_data_from", "Copy Data From", ("copy_data", "true")),
+    Entry("set", "Set Parameters"),
+    Entry("if_running", "If Already Running"),
+    Entry("timeout", "Timeout"),
+    Entry("launch_id", "Launch ID"),  # Never hidden: a Controller blanks what it hides.
+    Entry("dry_run", "Dry Run"),
+    Entry("advanced", "Advanced", hint="Show the rare fields. Hidden fields keep their defaults."),
+    Entry("run_again", "Run Again", _ADVANCED),
+    Entry("wait", "Wait for the End", _ADVANCED),
+    Entry("insecure", "Insecure", _ADVANCED),
+    Entry("min_poll_interval", "Shortest Poll Interval", _ADVANCED),
+    Entry("request_timeout", "Request Timeout", _ADVANCED),
+    Entry("outage_timeout", "Outage Timeout", _ADVANCED),
+    Entry("queue_timeout", "Queue Timeout", _ADVANCED),
+    Entry("start_timeout", "Start Timeout", _ADVANCED),
+    Entry("stale_after", "Stale After", _ADVANCED),
+]
+ENTRIES = {entry.name: entry for entry in FORM}
+LABELS = {entry.name: entry.label for entry in FORM} | dict.fromkeys(
+    ["user", "password"], ENTRIES["credentials"].label
+)
+_UNRESOLVED = "${"
+
+
+def read(sent: Mapping[str, Any]) -> Fields:
+    """The fields of what an agent `sent`. Empty, hidden and unknown entries count for nothing."""
+    form = {name: _value(sent.get(name)) for name in ENTRIES}
+    values = {
+        name: value
+        for name, value in form.items()
+        if name in FIELDS and value is not None and _is_shown(name, form)
+    }
+    if "copy_data_from" in values:
+        del values["copy_data"]
+    if _UNRESOLVED in str(values.get("launch_id")):
+        del values["launch_id"]
+    if _UNRESOLVED in str(values.get("set")):
+        raise Invalid(set="holds a variable that the Controller did not resolve")
+    if _state("use_data", form) == "true" and not any(
+        _state(name, values) not in ("", "false") for name in (*DATA_SOURCES, "set")
+    ):
+        raise Invalid(use_data="is ticked, but no data is given, set or copied")
+    return parse(Fields, values | _credentials(sent, needed="service_key" not in values))
+
+
+def _value(sent: Any) -> Any:
+    """A choice arrives as a list, and nothing as any of several things."""
+    if isinstance(sent, list):
+        sent = sent[0] if sent else None
+    return None if isinstance(sent, str) and not sent.strip() else sent
+
+
+def _state(name: str, form: Mapping[str, Any]) -> str:
+    value = form.get(name)
+    if value is None:
+        value = (default_text(name) or "") if name in FIELDS else "false"
+    return str(value).strip().lower()
+
+
+def _is_shown(name: str, form: Mapping[str, Any]) -> bool:
+    """A hidden box may arrive unticked whatever its default, so it must not be believed."""
+    if not (condition := ENTRIES[name].show_if):
+        return True
+    gate, value = condition
+    return _state(gate, form) == value and _is_shown(gate, form)
+
+
+def _credentials(sent: Mapping[str, Any], *, needed: bool) -> dict[str, Any]:
+    nested = sent.get("credentials")
+    nested = nested if isinstance(nested, Mapping) else {}
+    found = {
+        part: value
+        for part in ("user", "password")
+        if (value := sent.get(f"credentials.{part}") or nested.get(part))
+    }
+    unresolved = any(str(value).startswith(f"{_UNRESOLVED}_credential") for value in found.values())
+    if unresolved or (needed and len(found) < 2):
+        raise Invalid(
+            credentials="must give a user and a password. They must be of type Resolvable, and "
+            "the Controller's property Resolvable Credentials Permitted must be on"
+        )
+    return found

@@ -1,0 +1,44 @@
+"""The script template's side: the comment lines that its launcher pipes to us.
+
+#= job_name bGVkZ2VyLnhzam9i;       a value in base64
+#: credentials.password s3cret;     a value that the Controller cannot encode
+
+The semicolon shows that a value arrived whole, with any spaces at its end.
+"""
+
+import base64
+import re
+
+from ..clock import Clock
+from ..fields import Fields
+from ..files import STDIN, read_text
+from ..outcome import Invalid
+from . import form, task
+
+_LINE = re.compile(r"^#([=:]) (\S+) (.*?)(;?)\r?$", re.MULTILINE)
+# What a Controller leaves of a function whose field is empty.
+_NOTHING = re.compile(r"\$\{_\w+\('(|ops_\w+|\$\{\w+\})'\)\}")
+
+
+def run(clock: Clock) -> int:
+    return task.execute(lambda: _fields(read_text("form", STDIN, clock)), clock).exit_code
+
+
+def _fields(text: str) -> Fields:
+    sent = {}
+    for kind, name, value, whole in _LINE.findall(text):
+        if not whole:
+            raise Invalid(**{name.partition(".")[0]: "arrived broken over several lines"})
+        if not _NOTHING.fullmatch(value):
+            sent[name] = _decoded(name, value) if kind == "=" else value
+    # The Controller may encode a value before it resolves the variables inside it.
+    if "launch_id" in sent:
+        sent["launch_id"] = sent["launch_id"].replace("${ops_task_id}", sent.get("task_id", "${"))
+    return form.read(sent)
+
+
+def _decoded(name: str, value: str) -> str:
+    try:
+        return base64.b64decode(value, validate=True).decode()
+    except ValueError:
+        raise Invalid(**{name: "did not arrive from the Controller as UTF-8 in base64"}) from None

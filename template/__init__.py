@@ -1,0 +1,1 @@
+"""The Universal Templates, and their build: `python -m template`."""

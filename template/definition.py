@@ -1,0 +1,132 @@
+"""The two template.json files, derived from the form, the fields and the pinned slots."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hana_xsa_task import fields
+from hana_xsa_task.universal.extension import OUTPUTS, PRESERVED
+from hana_xsa_task.universal.form import FORM, Entry
+
+Document = dict[str, Any]
+
+HERE = Path(__file__).parent
+PINS = json.loads((HERE / "pins.json").read_text(encoding="utf-8"))
+NAMES = {"extension": "HANA XSA Task", "script": "HANA XSA Task Script"}
+PREFIXES = {"extension": "xsa", "script": "xsas"}
+
+_COMMAND = Entry("command", "Command", hint="The path of the installed hana-xsa-task on the agent.")
+_DEFAULTS = {
+    "launch_id": "${ops_task_id}",
+    "command": "hana-xsa-task",
+    "use_data": "false",
+    "advanced": "false",
+}
+_HINTS = {
+    "data_file": "A script from the library that holds the job's parameters as a JSON object.",
+    "service_key": "A script from the library that holds a service key, in place of the URL and "
+    "the credentials.",
+    "set": "One KEY=TEXT to a line. It replaces a top-level parameter in place, or adds it.",
+}
+_OPEN_TO_OVERRIDES = [
+    "agent", "credential", "environmentVariables", "exitCodeProcessing", "automaticOutputRetrieval",
+]  # fmt: skip
+
+
+def text(kind: str) -> str:
+    """The template.json of the `extension` or the `script`."""
+    return json.dumps(_template(kind), indent=2) + "\n"
+
+
+def _template(kind: str) -> Document:
+    is_script = kind == "script"
+    outputs = [Entry(name, label, hint="") for name, label in OUTPUTS.items()]
+    entries = [*FORM, _COMMAND] if is_script else [*FORM, *outputs]
+    form = [_field(kind, entry) | {"sequence": place} for place, entry in enumerate(entries)]
+    return {
+        "name": NAMES[kind],
+        "description": "Runs an SAP HANA XSA job or an ABAP application job once, and follows it.",
+        "sysId": PINS[kind]["sysId"],
+        "retainSysIds": True,
+        "minReleaseLevel": "7.2.0.0" if is_script else "7.6.0.0",
+        "templateType": kind.title(),
+        "extension": None if is_script else "hana-xsa-task",
+        "variablePrefix": PREFIXES[kind],
+        "agentType": "Any",
+        "logLevel": "Inherited",
+        "sendVariables": "None",
+        "useCommonScript": is_script,
+        "script": _script(form) if is_script else None,
+        "scriptTypeWindows": "uapy" if is_script else None,
+        "exitCodeProcessing": "Success Exitcode Range",
+        "exitCodes": "0",
+        "outputType": "STDOUT",
+        "outputConditionOperator": "=",
+        "outputConditionStrategy": "Match Any",
+        "outputReturnType": "OUTERR",
+        "outputReturnSline": "1",
+        "outputReturnNline": "100000",
+        **{f"{part}FieldsRestriction": "No Restriction" for part in _OPEN_TO_OVERRIDES},
+        "environment": [],
+        "commands": [],
+        "fields": form,
+    }
+
+
+def _field(kind: str, entry: Entry) -> Document:
+    name, pins = entry.name, PINS[kind]["fields"]
+    pin, is_field = pins[name], entry.hint is None
+    gate, gate_value = entry.show_if or (None, None)
+    choices = fields.choices(name) if is_field else ()
+    return {
+        "name": name,
+        "label": entry.label,
+        "hint": _HINTS.get(name, fields.FIELDS[name].description)
+        if is_field
+        else entry.hint or None,
+        "sysId": pin["sysId"],
+        "fieldMapping": pin["slot"],
+        "fieldType": pin["slot"].removeprefix("Large ").split()[0],
+        "fieldValue": _DEFAULTS.get(name, fields.default_text(name) if is_field else None),
+        "textType": "Plain",
+        "booleanValueType": "true/false",
+        "choiceSortOption": "Sequence",
+        "choices": [
+            {
+                "fieldValue": value,
+                "fieldValueLabel": None,
+                "useFieldValueForLabel": True,
+                "sequence": place,
+                "sysId": pin["choices"][value],
+            }
+            for place, value in enumerate(choices or pin.get("choices", ()))
+        ],
+        "required": name == "job_name",
+        "showIfField": gate and pins[gate]["slot"],
+        "showIfFieldValue": gate_value,
+        "requireIfVisible": name == "job_user",
+        "noSpaceIfHidden": bool(gate),
+        "fieldRestriction": "Output Only" if name in OUTPUTS else "No Restriction",
+        "preserveOutputOnRerun": name in PRESERVED,
+        "extensionStatus": name == "status",
+        "formColumnSpan": 2 if pin["slot"].startswith("Large") else 1,
+        "formStartRow": name in ("system", "advanced", "run_again", "status", "command"),
+        "formEndRow": name == "advanced",
+    }
+
+
+def _script(form: list[Document]) -> str:
+    """The launcher, and below it a comment line for each value."""
+    lines = ["#: task_id ${ops_task_id}"]
+    for field in form:
+        name = field["name"]
+        variable = f"ops_{PREFIXES['script']}_{name}"
+        if field["fieldType"] == "Credential":
+            lines.append(f"#: {name}.user ${{_credentialUser('${{{variable}}}')}}")
+            lines.append(f"#: {name}.password ${{_credentialPwd('${{{variable}}}')}}")
+        elif field["fieldType"] == "Script":
+            lines.append(f"#: {name} ${{_scriptPath('${{{variable}}}')}}")
+        else:
+            lines.append(f"#= {name} ${{_varEncodeBase64('{variable}')}}")
+    launcher = (HERE / "script" / "launcher.py").read_text(encoding="ascii")
+    return launcher + "".join(f"\n{line};" for line in lines) + "\n"
