@@ -1,18 +1,22 @@
 """An operator's work around launches: looking at history, switching back on, pruning."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from .launch import marker
 from .launch.look import Look
 from .launch.verdict import Standing, standing
 from .outcome import Invalid
-from .schedulers.model import Editor, Job, Run, Schedule, Scheduler
+from .schedulers.model import Editor, Job, Phase, Run, Schedule, Scheduler
 from .transport.failures import Failure
+
+Row = tuple[Schedule, Run | None]
 
 LOG_RETENTION = 15 * 86400
 
 
-def history(scheduler: Scheduler, job: Job, limit: int) -> list[tuple[Schedule, Run | None]]:
+def history(scheduler: Scheduler, job: Job, limit: int) -> list[Row]:
     """The latest runs, newest first. A one-time schedule that has none stands for itself."""
     recurring = [schedule for schedule in job.schedules if schedule.recurrence]
     one_time = [
@@ -24,18 +28,26 @@ def history(scheduler: Scheduler, job: Job, limit: int) -> list[tuple[Schedule, 
     # The list has no order. Those that tell no time get a share of their own.
     dated = sorted((schedule for schedule in one_time if _when(schedule)[0]), key=_when)
     undated = [schedule for schedule in one_time if not _when(schedule)[0]]
-    rows: list[tuple[Schedule, Run | None]] = []
+    rows: list[Row] = []
     for listed in [*recurring, *dated[-limit:], *undated[-limit:]]:
         if schedule := listed if listed.runs is not None else scheduler.read(listed):
             rows += [(schedule, run) for run in schedule.begun]
             if not schedule.begun and not schedule.recurrence:
                 rows.append((schedule, None))
 
-    def began(row: tuple[Schedule, Run | None]) -> tuple[float, int]:
+    def began(row: Row) -> tuple[float, int]:
         (moment, sequence), run = _when(row[0]), row[1]
         return (run and (run.started or run.scheduled)) or moment, sequence
 
-    return sorted(rows, key=began, reverse=True)[:limit]
+    return [_with_error(scheduler, *row) for row in sorted(rows, key=began, reverse=True)[:limit]]
+
+
+def _with_error(scheduler: Scheduler, schedule: Schedule, run: Run | None) -> Row:
+    """A failed run with its log, which some schedulers keep out of the listing."""
+    if run and run.phase is Phase.FAILED:
+        with suppress(Failure):
+            [run] = scheduler.with_log(replace(schedule, runs=(run,))).begun
+    return schedule, run
 
 
 def activate(scheduler: Scheduler, job: Job, ids: Sequence[str]) -> Iterator[Schedule]:

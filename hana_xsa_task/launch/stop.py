@@ -10,7 +10,7 @@ from .queue import busy
 from .start import search
 from .verdict import Standing
 
-GRACE = 4  # An agent kills a task 10 s after it cancels it; we promise 5.
+GRACE = 3.5  # An agent kills a task 10 s after it cancels it; we promise 5.
 _SEARCH = 1.5
 _TIME_TO_ABORT = 1
 

@@ -4,7 +4,13 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from pydantic import ValidationError
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential_jitter
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    wait_exponential,
+    wait_random,
+)
 
 from .. import __version__
 from ..diagnostics import logger
@@ -17,7 +23,7 @@ from .wire import Reply, Wire
 T = TypeVar("T")
 
 FIRST_CONTACT = 20
-_BACK_OFF = wait_exponential_jitter(0.5, max=15, jitter=1)
+_BACK_OFF = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 1)
 
 
 class Auth(Protocol):

@@ -54,8 +54,8 @@ class ApplicationJobs:
         listed = self._odata.rows(
             f"{ROOT}JobHeaderSet?{query}", lambda row: HeaderReply.model_validate(row).schedule()
         )
-        # A server may ignore the filter.
-        own = sorted((s for s in listed if s.job_id == name), key=lambda s: s.changed or 0)
+        own = [item for item in listed if item.job_id == name]  # A server may ignore the filter.
+        own.sort(key=lambda item: (bool(item.begun), item.changed or 0))  # The latest run is last.
         if not own:
             known = list(self.jobs())
             if all(job.name != name for job in known):
