@@ -1,0 +1,151 @@
+"""A mock scheduler with one job, and the command pointed at it."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+from hana_xsa_task import Fields
+from hana_xsa_task.cli.commands import program
+from hana_xsa_task.mock import Fault, Quirks
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "fixtures"
+JOB = "ledger.xsjob"
+XSA, ABAP = "job-scheduler", "application-jobs"
+CRON = {"cron": "* * * * 2 0 0", "description": "nightly", "data": {"company": "1000"}}
+QUICK = ("--poll-interval", "0.05")
+
+OTHER_QUIRKS = Quirks(
+    fresh_logs="missing",
+    log_order="oldest",
+    extra_run=True,
+    inactive_at="trigger",
+    time_as="timestamp",
+    time_format="millis",
+    data_as="object",
+    run_text="plain",
+    schedule_order="newest",
+    modified_at=False,
+    paging=False,
+    single_result="list",
+    filtering=False,
+    log_while_running=False,
+)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def last(self):
+        return self.out.splitlines()[-1]
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def everything(self):
+        return self.out + self.err
+
+
+def finish(process, stdin=None):
+    out, err = process.communicate(stdin, timeout=60)
+    return Ran(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+
+
+def wait_until(condition):
+    end = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < end, "the condition never came true"
+        time.sleep(0.01)
+
+
+def marker(sequence, launch, *, kind="run", attempt=1, at="20310301T000000Z"):
+    """A description as release 1.0.0 writes it, for a launch without data."""
+    return f"hana-xsa-task/1 {kind} {sequence} id={launch} try={attempt} at={at} data=44136fa355"
+
+
+class Rig:
+    def __init__(self, mock, system):
+        self.mock = mock
+        self.system = system
+        self.clock = mock.clock
+        self.env = mock.environment()
+        if system == ABAP:
+            self.env |= {"HANA_XSA_SYSTEM": ABAP, "HANA_XSA_JOB_USER": mock.scenario.job_user}
+
+    def cli(self, *arguments, **env):
+        """The command in this process, on the mock's clock."""
+        out, err = io.StringIO(), io.StringIO()
+        with patch.dict(os.environ, self.env | env), redirect_stdout(out), redirect_stderr(err):
+            try:
+                program.main(list(map(str, arguments)), "hana-xsa-task", obj=self.clock)
+            except SystemExit as exit:
+                self.clock.reset()
+                return Ran(exit.code, out.getvalue(), err.getvalue())
+
+    def run(self, *flags, **env):
+        return self.cli("run", JOB, *flags, **env)
+
+    def spawn(self, *arguments, cwd=None, stdout=subprocess.PIPE, **env):
+        """The command as a real process."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "hana_xsa_task", *map(str, arguments)],
+            env=os.environ | self.env | env,
+            stdin=subprocess.PIPE,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            cwd=cwd,
+        )
+
+    def process(self, *arguments, stdin=None, **env):
+        return finish(self.spawn(*arguments, **env), stdin)
+
+    def fields(self, **more):
+        given = {name[9:].lower(): value for name, value in self.env.items()}
+        return Fields(job_name=JOB, **given | more)
+
+    def fault(self, **fault):
+        self.mock.inject(Fault(**fault))
+
+    def cancel_after(self, seconds, signal=15):
+        self.clock.after(seconds, lambda: self.clock.cancel(signal))
+
+    @property
+    def executions(self):
+        return self.mock.executions
+
+    @property
+    def schedules(self):
+        with self.mock.service.world() as world:
+            return list(world.jobs[JOB].schedules.values())
+
+    @property
+    def claims(self):
+        return [schedule for schedule in self.schedules if " claim " in schedule.description]
+
+    @property
+    def actions(self):
+        return [action for action, _ in self.mock.requests]
+
+    @property
+    def writes(self):
+        writing = ("start", "claim", "update", "delete", "abort")
+        return [action for action in self.actions if action in writing]
+
+    @property
+    def overlapped(self):
+        runs = self.executions
+        return any(a.ended is None or a.ended > b.started for a, b in pairwise(runs))

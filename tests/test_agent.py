@@ -1,0 +1,196 @@
+"""Both templates, imported from their zips and run by a stand-in agent against the mock."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from template import packing
+
+from .controller import ExtensionTask, ScriptTask, agent_python, install
+from .rig import CRON, wait_until
+
+FAIL_THEN_SUCCEED = [{"duration": 0, "result": "ERROR", "log": "No rate"}, {"duration": 0}]
+
+
+@pytest.fixture(scope="session")
+def imported(tmp_path_factory):
+    folders = {}
+
+    def folder_of(kind):
+        if kind == "extension" and not (agent_python() and sys.platform != "darwin"):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("an agent needs Python 3.11")
+        if kind not in folders:
+            folders[kind] = tmp_path_factory.mktemp(kind)
+            install(packing.import_zip(kind)[1], folders[kind])
+        return folders[kind]
+
+    return folder_of
+
+
+@pytest.fixture
+def extension(imported, tmp_path):
+    return lambda rig, **values: ExtensionTask(imported("extension"), rig, tmp_path, **values)
+
+
+@pytest.fixture
+def script(imported, tmp_path):
+    return lambda rig, **values: ScriptTask(imported("script"), rig, tmp_path, **values)
+
+
+@pytest.fixture(params=["extension", "script"])
+def task(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_retry_after_a_failure_restarts_the_job(xsa, task, system):
+    rig = xsa(real=True, system=system, runs=FAIL_THEN_SUCCEED)
+    instance = task(rig, log_level="DEBUG")
+    failed, retried = instance.run(), instance.run()
+    assert (failed.code, retried.code, len(rig.executions)) == (1, 0, 2)
+    assert "No rate" in failed.out
+    assert f"id={instance.id} try=2" in rig.executions[1].description
+    assert rig.mock.password not in failed.everything + retried.everything
+
+
+@pytest.mark.parametrize(
+    ("values", "code", "words"),
+    [
+        ({"job_name": "nope"}, 1, "404, Job Not Found"),
+        ({"credentials": ("SBSS_MOCK", "hush-hush")}, 1, "401, Unauthorized"),
+        ({"base_url": "/app"}, 1, "Check base_url"),
+        ({"timeout": "soon"}, 20, "Timeout: is not a duration"),
+        ({"use_data": "true", "data_file": "{,}"}, 20, "Data (JSON): is not valid JSON at line 1"),
+    ],
+    ids=["name", "password", "url", "field", "file"],
+)
+def test_a_failure_has_its_code_and_the_forms_own_words(xsa, task, values, code, words):
+    rig = xsa(real=True)
+    if "base_url" in values:
+        values = {"base_url": f"{rig.mock.url}/app"}
+    ran = task(rig, **values).run()
+    assert (ran.code, rig.writes, "hush" in ran.everything) == (code, [], False)
+    assert words in ran.last
+
+
+def test_data_is_copied_or_comes_from_a_library_script_and_a_dry_run_sends_none(xsa, task):
+    rig = xsa(real=True, schedules=[CRON], runs=[{"duration": 0}])
+    copied = {"use_data": "true", "copy_data": "true", "deactivate_recurring": "true"}
+    assert (task(rig, **copied, dry_run="true").run().code, rig.writes) == (0, [])
+    task(rig, **copied).run()
+    key = {"service_key": json.dumps(rig.mock.service_key()), "credentials": None, "base_url": None}
+    task(rig, **key, use_data="true", data_file='{"rate": 1.10}', set="a=1\nb=2").run()
+    assert [run.data for run in rig.executions] == [
+        '{"company":"1000"}',
+        '{"rate":1.10,"a":"1","b":"2"}',
+    ]
+    assert not rig.schedules[0].active
+
+
+def test_any_value_stays_text(xsa, task, tmp_path):
+    nasty = ' \'""" \\ $(touch pwned) `touch pwned` ${x} #: ö;\\'
+    name = 'a\'"""\\$(touch pwned)'
+    rig = xsa(real=True, name=name, scenario={"password": nasty + " "}, runs=[{"duration": 0}])
+    data = json.dumps({"a": nasty}, ensure_ascii=False, separators=",:")
+    ran = task(rig, job_name=name, use_data="true", data=data).run()
+    assert (ran.code, rig.executions[0].data) == (0, data)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a script gets no warning on Windows")
+def test_a_cancel_is_prompt_and_a_re_run_attaches(xsa, task):
+    rig = xsa(real=True, runs=[{"duration": None}])
+    instance = task(rig)
+    process = instance.start()
+    wait_until(lambda: "read" in rig.actions)
+    sent = time.monotonic()
+    instance.cancel(process)
+    ran = instance.finish(process)
+    assert time.monotonic() - sent < 5
+    assert (ran.code, "still running" in ran.last) == (143, True)
+    if isinstance(instance, ExtensionTask):
+        assert any(status.startswith("The job is still running") for status in instance.statuses)
+    rig.fault(on="read", skip=1, call=lambda: succeed(rig))
+    assert (instance.run().code, len(rig.executions)) == (0, 1)
+
+
+def succeed(rig):
+    with rig.mock.service.world() as world:
+        world.finish(rig.schedules[-1], world.executions[-1], "SUCCESS", "OK")
+
+
+def test_the_extension_shows_ids_and_status_as_they_change_and_returns_json(xsa, extension):
+    rig = xsa(real=True, runs=[{"duration": 0.7, "acknowledged": False}])
+    instance = extension(rig)
+    odd = {"poll_interval": [], "log_level": [None], "if_running": [""], "wait": None, "new": 1}
+    assert instance.run(nested=True, **odd).code == 0
+    [run], result = rig.executions, json.loads(instance.messages[-1]["unv_output"])
+    assert (result["exit_code"], result["run_id"]) == (0, run.id)
+    assert instance.statuses[:2] == ["Looking at the job", "SCHEDULED"]
+    assert any(status.startswith("RUNNING / ") for status in instance.statuses)
+    shown = [
+        instance.values[name] for name in ("used_launch_id", "schedule_id", "run_id", "status")
+    ]
+    assert shown == [instance.id, run.schedule_id, run.id, "COMPLETED / SUCCESS"]
+
+
+def test_a_re_run_of_a_green_task_runs_it_again_even_if_the_first_try_starts_nothing(
+    xsa, extension
+):
+    rig = xsa(real=True, runs=[{"duration": 0}])
+    instance = extension(rig)
+    assert [instance.run().code, instance.run().code, len(rig.executions)] == [0, 0, 2]
+    assert instance.run(cancel_first=True).code == 143
+    assert (instance.run().code, len(rig.executions)) == (0, 3)
+    assert (instance.run(green_schedule_id=None).code, len(rig.executions)) == (0, 4)
+
+
+def test_a_re_run_after_a_crash_does_not_repeat_the_run_that_the_crash_missed(xsa, extension):
+    rig = xsa(real=True, runs=[{"duration": 0}, {"duration": None}])
+    instance = extension(rig)
+    instance.run()
+    process = instance.start()
+    wait_until(lambda: any(status.startswith("RUNNING") for status in instance.statuses))
+    process.kill()
+    instance.finish(process)
+    succeed(rig)
+    assert (instance.values["outcome"], instance.run().code, len(rig.executions)) == ("", 0, 2)
+
+
+def test_the_script_repeats_a_success_only_when_told_to(xsa, script):
+    rig = xsa(real=True, runs=[{"duration": 0}])
+    instance = script(rig)
+    instance.run(HANA_XSA_DRY_RUN="true")
+    assert "Nothing was run" in instance.run().last
+    instance.values |= {"advanced": "true", "run_again": "true"}
+    assert (instance.run().code, len(rig.executions)) == (0, 2)
+
+
+def test_the_script_says_how_to_install_a_missing_command(xsa, script):
+    ran = script(xsa(), command="/nowhere/hana-xsa-task").run()
+    assert (ran.code, "pip install" in ran.last) == (20, True)
+
+
+def test_a_password_with_a_line_break_is_never_run_as_code(xsa, script, tmp_path):
+    ran = script(xsa(), credentials=("user", "a\nopen('pwned', 'w')")).run()
+    assert (ran.code, "JobScheduler Credentials" in ran.last) == (20, True)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_script_keeps_the_password_out_of_command_lines_and_environments(xsa, script):
+    rig, seen = xsa(real=True), []
+
+    def look():
+        child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
+        seen.extend(Path(f"/proc/{child}/{part}").read_bytes() for part in ("cmdline", "environ"))
+
+    rig.fault(call=look)
+    instance = script(rig)
+    process = instance.start()
+    assert instance.finish(process).code == 0
+    assert b"form" in seen[0]
+    assert rig.mock.password.encode() not in b"".join(seen)

@@ -1,0 +1,176 @@
+"""What is particular to ABAP application jobs. The shared behaviour is tested with the rest."""
+
+import json
+
+import pytest
+
+from .rig import CRON, JOB, marker
+
+
+def received(rig):
+    return {
+        (entry["STEP_NR"], entry["NAME"]): [tuple(span.values()) for span in entry["T_VALUE"]]
+        for entry in json.loads(rig.executions[-1].data)["VALUES"]
+    }
+
+
+def equal(*values):
+    return [("I", "EQ", value, "") for value in values]
+
+
+def test_values_lists_boxes_and_ranges_arrive_intact(abap):
+    rig = abap()
+    data = """{"TEXT": "O'Neil & \\"Söhne\\" 100% 完了+", "RATE": 1.10, "BUKRS": [1000, "2000"],
+        "TEST": true, "POST": false, "LAND": {"LOW": "DE", "HIGH": "EN"},
+        "KONTO": [{"SIGN": "E", "OPTION": "CP", "LOW": "9*"}]}"""
+    assert rig.run("--data", data, "--set", "DATE=20310304").code == 0
+    assert received(rig) == {
+        (1, "TEXT"): equal('O\'Neil & "Söhne" 100% 完了+'),
+        (1, "RATE"): equal("1.10"),
+        (1, "BUKRS"): equal("1000", "2000"),
+        (1, "TEST"): equal("X"),
+        (1, "POST"): equal(""),
+        (1, "LAND"): [("I", "BT", "DE", "EN")],
+        (1, "KONTO"): [("E", "CP", "9*", "")],
+        (1, "DATE"): equal("20310304"),
+    }
+    assert '"LOW":"1.10"' in rig.executions[0].data
+
+
+def values(*entries):
+    return {
+        "VALUES": [
+            {"STEP_NR": step, "NAME": name, "T_VALUE": [{"SIGN": "I", "OPTION": "EQ", "LOW": low}]}
+            for step, name, low in entries
+        ]
+    }
+
+
+def test_saps_own_form_is_taken_and_set_reaches_every_step_that_has_the_name(abap):
+    rig = abap()
+    data = values((1, "DATE", "old"), (2, "DATE", "old"), (2, "MODE", "A"))
+    rig.run("--data", json.dumps(data), "--set", "DATE=new")
+    assert received(rig) == {
+        (1, "DATE"): equal("new"),
+        (2, "DATE"): equal("new"),
+        (2, "MODE"): equal("A"),
+    }
+
+
+def test_copying_takes_the_last_run_that_we_did_not_start(abap):
+    rig = abap(
+        schedules=[
+            {"data": values((2, "MODE", "last"), (2, "MODE", "too")), "ran": [{"ago": 500}]},
+            {"data": values((1, "MODE", "first")), "ran": [{"ago": 900}]},
+            {
+                "data": values((1, "MODE", "ours")),
+                "ran": [{"ago": 99}],
+                "description": marker(1, "a"),
+            },
+            CRON,
+        ]
+    )
+    rig.run("--copy-data", "--set", "DATE=4")
+    assert received(rig) == {(2, "MODE"): equal("last", "too"), (1, "DATE"): equal("4")}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--job-user", "U" * 41], "job_user (--job-user): is longer than SAP's 40"),
+        (["--set", "N" * 39 + "=1"], "1 to 38 characters"),
+        (["--set", "A=" + "\U0001f511" * 128], "255 characters"),
+        (["--data", json.dumps({"A": ["ü" * 255] * 99})], "100 KB"),
+        (["--data", '{"A": null}'], "something other than text"),
+        (["--data", '{"A": {"low": 1}}'], "a range that is not"),
+        (["--data", '{"A": {"LOW": 1, "OPTION": "=="}}'], "SAP does not know"),
+        (["--data", '{"VALUES": [{"NAME": "A"}]}'], "in item 1"),
+        (["--deactivate-recurring"], "applies only when system is job-scheduler"),
+        (["--service-key", "key.json"], "applies only when system is job-scheduler"),
+    ],
+)
+def test_input_that_sap_cannot_take_exits_20_before_any_request(xsa, flags, cause):
+    rig = xsa(system="application-jobs")
+    ran = rig.run(*flags)
+    assert (ran.code, rig.actions) == (20, [])
+    assert cause in ran.last
+
+
+def test_what_is_missing_or_does_not_apply_exits_20(abap):
+    rig = abap()
+    assert rig.run(HANA_XSA_JOB_USER="").code == 20
+    assert rig.cli("run", "T" * 41).code == 20
+    assert rig.cli("prune", JOB, "--older-than", "1d").code == 20
+    assert rig.cli("activate", JOB, "x").code == 20
+    assert not rig.actions
+
+
+def test_a_dry_run_has_sap_check_the_parameters(abap):
+    rig = abap(parameters=["DATE"])
+    assert rig.run("--dry-run", "--set", "DATE=1").code == 0
+    ran = rig.run("--dry-run", "--set", "DAET=1")
+    assert (ran.code, rig.writes) == (20, [])
+    assert "Parameter DAET does not exist" in ran.last
+
+
+def test_a_refused_user_gets_advice(abap):
+    ran = abap().run("--job-user", "NOBODY")
+    assert (ran.code, "Check job_user" in ran.last) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "code"),
+    [("F", 0), ("W", 0), ("A", 1), ("C", 1), ("U", 1), ("K", 22), ("D", 22), ("X", 22), ("f", 22)],
+)
+def test_each_status_has_its_exit_code(abap, status, code):
+    assert abap(runs=[{"result": status}]).run().code == code
+
+
+def test_the_log_shows_each_step_with_its_status_code_and_messages(abap):
+    rig = abap(runs=[{"earlier_steps": ["Selected 9"], "result": "ERROR", "log": "Locked"}])
+    ran = rig.run()
+    assert ran.out.split("Log:\n")[1].splitlines()[:4] == [
+        "  STEP  Step 1: F / finished, return code 0",
+        "  S  ZMOCK/001  Selected 9",
+        "  STEP  Step 2: A / failed, return code 8",
+        "  E  ZMOCK/001  Locked",
+    ]
+
+
+@pytest.mark.parametrize("fault", [{"status": 400}, {"status": 500}, {"body": '{"d": {}}'}])
+@pytest.mark.parametrize(("result", "code"), [("F", 0), ("A", 1)])
+def test_a_log_that_cannot_be_read_does_not_change_the_verdict(abap, fault, result, code):
+    rig = abap(runs=[{"result": result}])
+    rig.fault(on="log", times=None, **fault)
+    ran = rig.run()
+    assert (ran.code, "log could not be read" in ran.err) == (code, True)
+
+
+def test_a_stale_csrf_token_is_renewed(abap):
+    rig = abap()
+    rig.fault(on="start", call=rig.mock.revoke_tokens)
+    assert (rig.run().code, len(rig.executions), rig.actions.count("token")) == (0, 1, 2)
+
+
+def test_a_lost_csrf_token_is_no_doubt_about_the_start(abap):
+    rig = abap()
+    rig.fault(on="token", drop=True)
+    assert (rig.run().code, len(rig.executions)) == (0, 1)
+
+
+def test_a_cancel_aborts_the_job_and_a_re_run_starts_it_again(abap):
+    rig = abap(runs=[{"duration": 3600}, {}])
+    rig.clock.after(50, rig.mock.revoke_tokens)
+    rig.cancel_after(100)
+    ran = rig.run("--launch-id", "a")
+    assert (ran.code, rig.executions[0].result) == (143, "C")
+    assert "ended C / cancelled" in ran.last
+    assert (rig.run("--launch-id", "a").code, len(rig.executions)) == (0, 2)
+
+
+def test_a_launch_is_found_beyond_the_first_page_and_not_in_another_template(abap):
+    done = {"description": marker(1, "done"), "ran": [{"ago": 9}]}
+    other = {"name": "OTHER", "schedules": [{"ran": [{"ago": 1, "duration": 900}]}]}
+    rig = abap(schedules=[{"ran": [{"ago": 99}]}] * 1100 + [done], scenario={"jobs": [other]})
+    assert "Nothing was run" in rig.run("--launch-id", "done").last
+    assert rig.run("--if-running", "fail").code == 0

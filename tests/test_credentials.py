@@ -1,0 +1,188 @@
+"""The keyring, service keys and OAuth."""
+
+import json
+import ssl
+import tempfile
+
+import keyring
+import pytest
+import trustme
+from hypothesis import given
+from hypothesis import strategies as st
+from keyring.backends import null
+
+from hana_xsa_task.transport import service_key
+
+from . import keyrings
+from .rig import JOB, ROOT
+
+NO_PASSWORD = {"HANA_XSA_PASSWORD": ""}
+
+
+@pytest.fixture
+def vault(monkeypatch):
+    monkeypatch.setattr(keyring.core, "_keyring_backend", keyrings.Memory())
+    return keyring.get_keyring().entries
+
+
+def test_login_checks_and_stores_a_password_that_run_uses_until_logout(xsa, system, vault):
+    rig = xsa(system=system)
+    assert (rig.cli("login", HANA_XSA_PASSWORD="wrong").code, vault) == (1, {})
+    assert rig.cli("login", "--base-url", f"{rig.mock.url}/scheduler/").code == 0
+    # A stored format: later releases must find the entry under this name.
+    assert vault == {(f"hana-xsa-task:{rig.mock.url}", rig.mock.user): rig.mock.password}
+    assert rig.run(**NO_PASSWORD).code == 0
+    assert [rig.cli("logout").code, rig.cli("logout").code, vault] == [0, 0, {}]
+    assert rig.run(**NO_PASSWORD).code == 20
+
+
+def test_login_does_not_trust_a_keyring_that_forgets(xsa, monkeypatch):
+    monkeypatch.setattr(keyring.core, "_keyring_backend", null.Keyring())
+    assert xsa().cli("login").code == 20
+
+
+@pytest.mark.parametrize("backend", ["tests.keyrings.Hanging", "keyring.backends.fail.Keyring"])
+def test_without_a_usable_keyring_the_message_names_the_other_ways(xsa, backend):
+    rig, env = xsa(real=True), {"PYTHON_KEYRING_BACKEND": backend, "PYTHONPATH": str(ROOT)}
+    ran = rig.process("run", JOB, **env, **NO_PASSWORD)
+    assert ran.code == 20
+    assert all(way in ran.last for way in ("--password-stdin", "HANA_XSA_PASSWORD", "service_key"))
+    assert rig.process("jobs", **env).code == 0
+
+
+@pytest.fixture
+def with_key(tmp_path):
+    def run(rig, text, *flags, encoding="utf-8"):
+        path = tmp_path / "key.json"
+        path.write_bytes((text if isinstance(text, str) else json.dumps(text)).encode(encoding))
+        return rig.run("--service-key", path, *flags)
+
+    return run
+
+
+def binding(key, name="scheduler"):
+    return {"name": name, "label": "jobscheduler", "credentials": key}
+
+
+FORMS = {
+    "bare": lambda key: json.dumps(key),
+    "cf": lambda key: (
+        "Getting key k for service instance s as admin...\r\n\r\n"
+        + json.dumps({"credentials": key}, indent=2)
+    ),
+    "xs": lambda key: f'\nGetting service key "k" ...\n\n{json.dumps(key, indent=2)}\nOK\n',
+    "VCAP_SERVICES": lambda key: json.dumps(
+        {"hana": [binding({"url": "jdbc:sap://db"})], "jobscheduler": [binding(key)]}
+    ),
+    "cf env": lambda key: (
+        "System-Provided:\n"
+        + json.dumps({"VCAP_SERVICES": {"jobscheduler": [binding(key)]}})
+        + '\n{"VCAP_APPLICATION": {"name": "app"}}\nNo user-defined env variables have been set'
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("oauth", [False, True])
+def test_a_service_key_works_in_every_form(xsa, with_key, form, oauth):
+    rig = xsa()
+    basic = {"url": rig.mock.url, "user": rig.mock.user, "password": rig.mock.password}
+    text = FORMS[form](rig.mock.service_key() if oauth else basic)
+    assert with_key(rig, text, encoding="utf-16" if oauth else "utf-8-sig").code == 0
+    assert rig.actions.count("token") == oauth
+
+
+KEY = {"url": "https://scheduler.invalid", "user": "u", "password": "hush"}
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [
+        ({"jobscheduler": [binding(KEY, "test"), binding(KEY, "prod")]}, "test and prod"),
+        (json.dumps(KEY) * 2, "2 sets of credentials"),
+        (json.dumps(KEY)[:-2], "line 1, column"),
+        (json.dumps(KEY)[:-1] + ', "password": "hush2"}', '"password" twice'),
+        ({"hana": [binding(KEY)]}, "neither a service key"),
+        ("hush", "neither a service key"),
+        (KEY | {"password": None}, "has no password"),
+        (KEY | {"password": 1234}, "not text"),
+        (KEY | {"url": "https://u:hush@scheduler.invalid"}, "its url must not hold"),
+        (KEY | {"uaa": {"clientid": "c"}}, "has no uaa.clientsecret"),
+        (
+            KEY | {"uaa": {"clientid": "c", "clientsecret": "hush", "url": "http://uaa.invalid"}},
+            "HTTP",
+        ),
+        (
+            KEY
+            | {"uaa": {"clientid": "c", "certurl": KEY["url"], "certificate": "x", "key": "hush"}},
+            "not a matching pair",
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "{" not in value else "",
+)
+def test_a_broken_or_ambiguous_key_exits_20_without_its_content(xsa, with_key, key, cause):
+    ran = with_key(xsa(), key, "--log-level", "debug")
+    assert (ran.code, "hush" in ran.everything) == (20, False)
+    assert cause in ran.last
+
+
+def test_a_key_pasted_in_place_of_its_path_is_not_echoed(xsa):
+    ran = xsa().run("--service-key", json.dumps(KEY))
+    assert (ran.code, "hush" in ran.everything) == (20, False)
+
+
+def test_a_key_and_a_user_of_equal_rank_are_ambiguous(xsa, with_key):
+    rig = xsa()
+    assert with_key(rig, rig.mock.service_key(), "--user", "other").code == 20
+
+
+@given(st.text(min_size=1), st.sampled_from(list(FORMS.values())))
+def test_any_password_survives_any_form(password, form):
+    assert service_key.parse(form(KEY | {"password": password})).password == password
+
+
+def test_a_short_lived_token_is_renewed_before_it_expires(xsa, with_key):
+    rig = xsa(scenario={"token_life": 2}, runs=[{"duration": 30}])
+    ran = with_key(rig, rig.mock.service_key(), "--log-level", "debug")
+    assert (ran.code, "status=401" in ran.err) == (0, False)
+    assert rig.actions.count("token") > 10
+
+
+def test_a_refused_token_is_renewed_once(xsa, with_key):
+    rig = xsa()
+    rig.fault(on="start", call=rig.mock.revoke_tokens)
+    assert (with_key(rig, rig.mock.service_key()).code, len(rig.executions)) == (0, 1)
+    rig.fault(on="list", status=401, times=None)
+    before = len(rig.actions)
+    assert with_key(rig, rig.mock.service_key()).code == 1
+    assert rig.actions[before:] == ["token", "list", "token", "list"]
+
+
+def test_trouble_with_the_token_service_is_not_blamed_on_the_job(xsa, with_key):
+    rig = xsa()
+    rig.fault(on="token", status=404)
+    assert "Check the uaa part" in with_key(rig, rig.mock.service_key()).last
+
+
+def test_a_client_certificate_earns_a_token_and_leaves_no_key_on_disk(
+    xsa, with_key, tmp_path, monkeypatch
+):
+    authority, server = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(server)
+    authority.configure_trust(server)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    server.verify_mode = ssl.CERT_OPTIONAL
+    rig, client = xsa(tls=server), authority.issue_cert("client.invalid")
+    uaa = {
+        "clientid": rig.mock.service_key()["uaa"]["clientid"],
+        "certurl": rig.mock.url,
+        "certificate": client.cert_chain_pems[0].bytes().decode(),
+        "key": client.private_key_pem.bytes().decode(),
+    }
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    left = []
+    rig.fault(call=lambda: left.extend(scratch.iterdir()))
+    ran = with_key(rig, {"url": rig.mock.url, "uaa": uaa}, "--ca-bundle", tmp_path / "ca.pem")
+    assert (ran.code, left) == (0, [])
+    assert {action for action, request in rig.mock.requests if request.has_certificate} == {"token"}

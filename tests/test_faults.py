@@ -1,0 +1,150 @@
+"""Lost replies, outages and rate limits."""
+
+import socket
+
+import pytest
+
+from hana_xsa_task.transport import wire
+
+UNCLEAR = {
+    "502": {"when": "after", "status": 502},
+    "504": {"when": "after", "status": 504},
+    "closed": {"when": "after", "drop": True},
+    "silent": {"when": "after", "delay": 45},
+    "cut off": {"when": "after", "cut": True},
+    "garbage": {"when": "after", "body": "{}"},
+    "redirect": {"when": "after", "status": 303},
+    "late after 503": {"status": 503, "takes_effect_after": 1},
+    "late after 504": {"status": 504, "takes_effect_after": 55},
+}
+
+
+@pytest.mark.parametrize("fault", UNCLEAR.values(), ids=UNCLEAR)
+def test_an_unclear_start_that_worked_gives_one_execution(either, fault):
+    rig = either()
+    rig.fault(on="start", **fault)
+    assert rig.run().code == 0
+    assert (rig.actions.count("start"), len(rig.executions), rig.claims) == (1, 1, [])
+
+
+def test_an_unclear_start_that_never_shows_is_unknown_and_is_not_repeated(either):
+    rig = either()
+    rig.fault(on="start", status=502)
+    ran = rig.run("--launch-id", "night-1")
+    assert (ran.code, rig.actions.count("start"), round(rig.clock.now())) == (22, 1, 60)
+    assert "watch ledger.xsjob --launch-id night-1" in ran.last
+
+
+def test_the_claim_of_an_unclear_start_keeps_a_quick_re_run_from_doubling_it(any_xsa):
+    rig = any_xsa()
+    rig.fault(on="start", status=504, takes_effect_after=90)
+    assert rig.run("--launch-id", "a").code == 22
+    assert rig.run("--launch-id", "a").code == 0
+    assert len(rig.executions) == 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_start_that_was_turned_away_is_tried_again_after_a_fresh_look(either, status):
+    rig = either()
+    rig.fault(on="start", status=status, headers={"Retry-After": "40"})
+    assert rig.run().code == 0
+    first = rig.actions.index("start")
+    assert "list" in rig.actions[first : rig.actions.index("start", first + 1)]
+    assert len(rig.executions) == 1
+    assert rig.clock.now() > 40
+
+
+@pytest.mark.parametrize("status", [400, 403, 413])
+def test_a_start_that_is_refused_is_not_started(either, status):
+    rig = either()
+    rig.fault(on="start", status=status, times=None)
+    assert rig.run("--json").json["outcome"] == "not_started"
+    assert (rig.actions.count("start"), rig.claims) == (1, [])
+
+
+@pytest.mark.parametrize(("on", "status"), [("start", 429), ("claim", 500)])
+def test_starts_that_keep_failing_are_given_up_after_the_outage_timeout(xsa, on, status):
+    rig = xsa()
+    rig.fault(on=on, status=status, times=None)
+    assert (rig.run("--outage-timeout", "2m").code, round(rig.clock.now())) == (1, 120)
+    assert not rig.claims
+
+
+def test_a_claim_whose_reply_is_lost_is_found_and_used(xsa):
+    rig = xsa()
+    rig.fault(on="claim", when="after", drop=True)
+    assert (rig.run().code, rig.writes) == (0, ["claim", "start", "delete"])
+
+
+def test_polls_that_fail_for_ten_minutes_are_ridden_out(either):
+    rig = either(runs=[{"duration": 100}])
+    rig.fault(on="read", skip=3, lasts=600, status=500)
+    assert rig.run().code == 0
+
+
+@pytest.mark.parametrize("fault", [{"status": 500}, {"drop": True}, {"body": "<html>"}])
+def test_polls_that_never_recover_are_unknown_and_never_a_failure(either, fault):
+    rig = either(runs=[{"duration": 100}])
+    rig.fault(on="read", skip=3, times=None, **fault)
+    assert (rig.run().code, round(rig.clock.now() / 60)) == (22, 15)
+
+
+def test_a_bad_gateway_a_rate_limit_a_cut_body_and_a_restart_while_polling(either):
+    rig = either(runs=[{"duration": 100}])
+    rig.fault(on="read", skip=1, status=502)
+    rig.fault(on="read", skip=3, status=429, headers={"Retry-After": "7"})
+    rig.fault(on="read", skip=5, cut=True)
+    rig.fault(on="read", skip=7, status=404)
+    ran = rig.run()
+    assert (ran.code, ran.err.count("WARNING")) == (0, 4)
+    assert "next_try_in=7s" in ran.err
+
+
+def test_a_retry_after_beyond_the_outage_timeout_is_not_waited_for(either):
+    rig = either()
+    rig.fault(on="read", status=429, headers={"Retry-After": "86400"})
+    assert (rig.run().code, rig.clock.now()) == (22, 0)
+
+
+def test_an_address_that_never_answered_is_given_up_after_20_seconds(either):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        rig = either()
+        ran = rig.run("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}")
+    assert (ran.code, round(rig.clock.now())) == (1, 20)
+    assert "Cannot connect" in ran.last
+
+
+def test_a_rate_limit_at_first_contact_is_a_scheduler_worth_waiting_for(either):
+    rig = either()
+    rig.fault(status=429, headers={"Retry-After": "50"})
+    assert rig.run().code == 0
+
+
+def test_a_reply_that_trickles_in_is_cut_off_at_the_request_timeout(xsa):
+    rig = xsa(real=True)
+    rig.fault(trickle=0.1)
+    ran = rig.run("--request-timeout", "0.5", "--outage-timeout", "0")
+    assert ran.code == 1
+    assert "timed out after 0.5s" in ran.last
+
+
+def test_a_reply_past_the_size_limit_is_refused(xsa, monkeypatch):
+    monkeypatch.setattr(wire, "REPLY_LIMIT", 1 << 20)
+    ran = xsa(runs=[{"log": "x" * (2 << 20)}]).run()
+    assert ran.code == 22
+    assert "larger than 1 MiB" in ran.last
+
+
+def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(either):
+    rig = either(runs=[{"duration": 100}])
+    seen = []
+
+    def change():
+        rig.mock.scenario.password = "new"
+        seen.append(len(rig.actions))
+
+    rig.clock.after(20, change)
+    ran = rig.run()
+    assert (ran.code, len(rig.actions) - seen[0]) == (22, 1)
+    assert "401, Unauthorized" in ran.last

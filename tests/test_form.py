@@ -1,0 +1,39 @@
+"""How the form's values become fields."""
+
+import pytest
+
+from hana_xsa_task.outcome import Invalid
+from hana_xsa_task.universal import form
+
+SENT = {"job_name": "a", "credentials.user": "u", "credentials.password": "p"}
+
+
+def test_hidden_entries_keep_their_defaults_whatever_arrives():
+    hidden = {"wait": False, "insecure": True, "copy_data": True, "data_file": "x", "job_user": "u"}
+    assert form.read(SENT | hidden | {"advanced": False}) == form.read(SENT)
+    assert form.read(SENT | hidden | {"advanced": True}).wait is False
+
+
+def test_a_named_source_refines_the_copy_box():
+    fields = form.read(SENT | {"use_data": True, "copy_data": True, "copy_data_from": "nightly"})
+    assert (fields.copy_data, fields.copy_data_from) == (False, "nightly")
+
+
+def test_an_unresolved_launch_id_is_none_because_every_task_would_share_it():
+    assert form.read(SENT | {"launch_id": "close-${date}"}).launch_id is None
+
+
+@pytest.mark.parametrize(
+    ("sent", "message"),
+    [
+        ({"set": "day=${business_date}"}, "Set Parameters: holds a variable"),
+        ({"use_data": True, "copy_data": False}, "Data: is ticked, but"),
+        ({"credentials.password": ""}, "JobScheduler Credentials: must give"),
+        ({"credentials.password": "${_credentialPwd('xsa')}"}, "of type Resolvable"),
+        ({"job_name": " "}, "Hana XSA Job Name: is required"),
+    ],
+)
+def test_a_bad_form_is_refused_by_its_label(sent, message):
+    with pytest.raises(Invalid) as raised:
+        form.read(SENT | sent)
+    assert message in raised.value.explain(form.LABELS)

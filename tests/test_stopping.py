@@ -1,0 +1,88 @@
+"""Signals and time limits, on a fake clock."""
+
+import pytest
+
+ID = ("--launch-id", "night-1")
+
+
+def test_a_timeout_leaves_the_job_running_and_a_re_run_attaches(either):
+    rig = either(runs=[{"duration": 30}])
+    ran = rig.run(*ID, "--timeout", "5s")
+    assert (ran.code, round(rig.clock.now())) == (22, 5)
+    assert "the job continues" in ran.last
+    assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)
+
+
+def test_a_timeout_before_the_schedule_fires_withdraws_it(either):
+    rig = either(fire_delay=60)
+    assert rig.run("--timeout", "5s").code == 1
+    rig.clock.sleep(600)
+    assert not rig.executions
+
+
+def test_a_run_that_ended_just_before_the_timeout_keeps_its_verdict(either):
+    rig = either(runs=[{"duration": 50}])
+    assert rig.run("--timeout", "55", "--min-poll-interval", "60").code == 0
+
+
+@pytest.mark.parametrize("signal", [2, 15])
+def test_a_cancel_before_the_schedule_fires_withdraws_it(either, signal):
+    rig = either(fire_delay=60)
+    rig.cancel_after(10, signal)
+    ran = rig.run(*ID)
+    assert ran.code == 128 + signal
+    assert "did not run and is not running" in ran.last
+    assert rig.clock.now() < 15
+    assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)
+
+
+def test_a_cancel_during_a_long_pause_says_at_once_that_the_job_goes_on(any_xsa):
+    rig = any_xsa(fire_delay=0, runs=[{"duration": 3600}])
+    rig.cancel_after(100)
+    ran = rig.run(*ID, "--poll-interval", "360", "--min-poll-interval", "360")
+    assert (ran.code, rig.clock.now()) == (143, 100)
+    assert "stopping this task does not stop it" in ran.out
+    assert "still running" in ran.last
+    assert "hana-xsa-task watch" in ran.last
+
+
+def test_a_schedule_that_fires_as_it_is_withdrawn_is_reported_as_running(any_xsa):
+    rig = any_xsa(fire_delay=10.5, runs=[{"duration": 100}])
+    rig.cancel_after(10)
+    rig.fault(on="update", delay=1)
+    ran = rig.run(*ID)
+    assert "still running" in ran.last
+    assert "withdrawn" not in rig.schedules[0].description
+
+
+def test_a_cancel_that_cannot_reach_the_scheduler_does_not_pretend(either):
+    rig = either(fire_delay=60)
+    rig.clock.after(9, lambda: rig.fault(status=502, times=None))
+    rig.cancel_after(10)
+    ran = rig.run()
+    assert ran.code == 143
+    assert "may be running" in ran.last
+    assert rig.clock.now() < 15
+
+
+def test_a_cancel_while_the_start_is_in_doubt_finds_and_withdraws_the_schedule(either):
+    rig = either(fire_delay=60)
+    rig.fault(on="start", status=504, takes_effect_after=3.5)
+    rig.cancel_after(3)
+    assert "withdrawn" in rig.run().last
+    rig.clock.sleep(600)
+    assert (rig.executions, rig.claims) == ([], [])
+
+
+def test_a_cancel_in_the_queue_has_started_nothing(either):
+    rig = either(schedules=[{"cron": "*", "ran": [{"ago": 1, "duration": 900}]}])
+    rig.cancel_after(60)
+    ran = rig.run()
+    assert (ran.code, rig.writes) == (143, [])
+    assert "Nothing was started" in ran.last
+
+
+def test_a_cancel_between_the_claim_and_the_start_leaves_no_claim(xsa):
+    rig = xsa()
+    rig.fault(on="list", skip=1, call=lambda: rig.clock.cancel(15))
+    assert (rig.run().code, rig.writes) == (143, ["claim", "delete"])
