@@ -1,6 +1,7 @@
 """The entry point of `hana-xsa-task` and `python -m hana_xsa_task`."""
 
 import gc
+import os
 
 from .cli.signals import cancel_on_signals
 from .clock import Clock
@@ -9,6 +10,8 @@ from .clock import Clock
 def main() -> None:
     clock = Clock()
     cancel_on_signals(clock)
+    # Searching for pydantic's plugins takes time, and one that is found would see the password.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     # Imported objects live as long as the process: looking for garbage among them only delays
     # the start and the exit.
     gc.disable()

@@ -1,6 +1,7 @@
 """Every input, defined once. Flags, variables, the templates and the reference derive from here."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
@@ -222,6 +223,7 @@ FIELDS = {info.alias or name: info for name, info in Fields.model_fields.items()
 Model = TypeVar("Model", bound=Connection)
 
 
+@cache
 def kind(name: str) -> Literal["switch", "choice", "file", "duration", "text"]:
     annotation = FIELDS[name].annotation
     if annotation is bool:
@@ -237,6 +239,7 @@ def kind(name: str) -> Literal["switch", "choice", "file", "duration", "text"]:
     )
 
 
+@cache
 def choices(name: str) -> tuple[str, ...]:
     annotation = FIELDS[name].annotation
     return get_args(annotation) if get_origin(annotation) is Literal else ()

@@ -20,6 +20,8 @@ def _isolated(monkeypatch):
     for name in list(os.environ):
         if name.startswith("HANA_XSA_") or name.lower().endswith("_proxy") or name == "NO_COLOR":
             monkeypatch.delenv(name)
+    for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"):  # An agent sets neither.
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     random.seed(1)
 

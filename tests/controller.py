@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 import uuid
 import zipfile
 from pathlib import Path
@@ -79,6 +80,7 @@ class Task:
 
     def _spawn(self, command, **env):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        self.started = time.time()
         return subprocess.Popen(command, env=os.environ | env, cwd=self.scratch, **pipes)
 
 

@@ -185,8 +185,9 @@ def test_the_script_keeps_the_password_out_of_command_lines_and_environments(xsa
     rig, seen = xsa(real=True), []
 
     def look():
-        child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()[0]
-        seen.extend(Path(f"/proc/{child}/{part}").read_bytes() for part in ("cmdline", "environ"))
+        seen.extend(
+            Path(f"/proc/{process.pid}/{part}").read_bytes() for part in ("cmdline", "environ")
+        )
 
     rig.fault(call=look)
     instance = script(rig)

@@ -177,12 +177,13 @@ def demo(clock: Clock) -> int:
 
 
 @program.command(hidden=True)
+@click.argument("path")
 @click.pass_obj
-def form(clock: Clock) -> int:
-    """Run the task of the script template, whose form arrives as JSON on standard input."""
+def form(clock: Clock, /, path: str) -> int:
+    """Run the task whose form a Controller has pasted into the script template at PATH."""
     from ..universal import script
 
-    return script.run(clock)
+    return script.run(path, clock)
 
 
 def _operate(flags: dict[str, Any], clock: Clock, action: Any, **arguments: Any) -> int:

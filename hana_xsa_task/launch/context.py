@@ -1,6 +1,6 @@
 """What every part of a launch works with."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..clock import Clock
 from ..fields import Fields
@@ -9,8 +9,7 @@ from .journal import Journal
 from .verdict import Standing, standing
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """`watching`: the launch only follows somebody else's run, and never writes."""
 
     fields: Fields

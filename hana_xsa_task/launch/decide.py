@@ -1,6 +1,6 @@
 """What to do after a look. Pure functions: a dry run prints what a real run carries out."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..fields import Fields
 from ..schedulers.model import Phase, Schedule
@@ -11,8 +11,7 @@ from .verdict import Standing, live_runs, standing
 _SOON = 60
 
 
-@dataclass(frozen=True)
-class Wish:
+class Wish(NamedTuple):
     """What a launch asks for. `owners` are those of the claims that it has written."""
 
     fields: Fields
@@ -24,42 +23,36 @@ class Wish:
         return self.fields.if_running != "allow" or mark.launch == self.launch
 
 
-@dataclass(frozen=True)
-class Attach:
+class Attach(NamedTuple):
     """Start nothing: follow this attempt, or report how it ended."""
 
     attempt: Attempt
     schedule: Schedule
 
 
-@dataclass(frozen=True)
-class Conflict:
+class Conflict(NamedTuple):
     """The launch id is in use with other data."""
 
     attempt: Attempt
 
 
-@dataclass(frozen=True)
-class GiveWay:
+class GiveWay(NamedTuple):
     """Another run is live: wait, fail or skip."""
 
     schedule: Schedule
 
 
-@dataclass(frozen=True)
-class AwaitClaim:
+class AwaitClaim(NamedTuple):
     """Another launch is about to start the job."""
 
     claim: Claim
 
 
-@dataclass(frozen=True)
-class SwitchOff:
+class SwitchOff(NamedTuple):
     schedules: list[Schedule]
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     sequence: int
     number: int
 

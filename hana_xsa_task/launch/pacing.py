@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 # Mean lag for a given number of polls is least when each gap is proportional to
 # 1 / sqrt(the chance per second of ending now). The scale sets that number.
-_SCALE = 0.25
-_SCALE_WITHOUT_HISTORY = 0.165
+_SCALE = 0.285
+_SCALE_WITHOUT_HISTORY = 0.19
 _SURPRISE = 0.05  # The share of runs that ignore their history.
 _ANY_JOB = math.log(120), 2.2  # Centre and spread of log(duration), knowing nothing.
 _LEAST_SPREAD = 0.07

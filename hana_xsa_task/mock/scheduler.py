@@ -55,8 +55,11 @@ class MockScheduler:
 
     @property
     def requests(self) -> list[tuple[Action, Request]]:
-        """Every request so far, each with the kind that a fault's `on` would name."""
-        return list(self._server.requests)
+        """Every request so far, each with the kind that a fault's `on` would name.
+
+        It is the mock's own list: clear it to count afresh.
+        """
+        return self._server.requests
 
     def inject(self, *faults: Fault) -> None:
         """Add faults. They count requests from now on."""

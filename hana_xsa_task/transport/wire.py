@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -19,8 +19,7 @@ from .session import Exchange, Session
 REPLY_LIMIT = 64 * 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(NamedTuple):
     status: int
     headers: dict[str, str]  # Names are in lower case.
     body: bytes | bytearray

@@ -1,4 +1,4 @@
-"""The script template's side: the comment lines that its launcher pipes to us.
+"""The script template's side: the comment lines at the end of the script that an agent runs.
 
 #= job_name bGVkZ2VyLnhzam9i;       a value in base64
 #: credentials.password s3cret;     a value that the Controller cannot encode
@@ -11,7 +11,7 @@ import re
 
 from ..clock import Clock
 from ..fields import Fields
-from ..files import STDIN, read_text
+from ..files import read_text
 from ..outcome import Invalid
 from . import form, task
 
@@ -20,8 +20,8 @@ _LINE = re.compile(r"^#([=:]) (\S+) (.*?)(;?)\r?$", re.MULTILINE)
 _NOTHING = re.compile(r"\$\{_\w+\('(|ops_\w+|\$\{\w+\})'\)\}")
 
 
-def run(clock: Clock) -> int:
-    return task.execute(lambda: _fields(read_text("form", STDIN, clock)), clock).exit_code
+def run(script: str, clock: Clock) -> int:
+    return task.execute(lambda: _fields(read_text("script", script, clock)), clock).exit_code
 
 
 def _fields(text: str) -> Fields:

@@ -1,0 +1,1 @@
+"""How fast we notice a job's end, and what a launch costs: `python -m benchmarks`."""

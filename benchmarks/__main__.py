@@ -1,0 +1,42 @@
+"""Print every figure of docs/performance.md, or the parts that are named, and draw its chart."""
+
+import compileall
+import random
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from . import chart, costs, lag
+
+SEED = 2031
+ROOT = Path(__file__).parent.parent
+
+
+def simulated() -> Iterator[list[str]]:
+    scores = lag.measure(SEED)
+    (ROOT / "docs" / "lag.svg").write_text(chart.draw(scores), "utf-8")
+    yield ["Jobs", lag.OURS, *lag.PEERS]
+    for workload, row in scores.items():
+        yield [workload, *(f"{score.lag:.1f} s, {score.polls:.0f}" for score in row.values())]
+
+
+def show(rows: Iterable[list[str]]) -> None:
+    header, *body = rows
+    for row in (header, ["---"] * len(header), *body):
+        print(f"| {' | '.join(row)} |")
+
+
+PARTS = {
+    "simulated": simulated,
+    "start-up": costs.start_up,
+    "lag": costs.lag,
+    "scale": costs.scale,
+    "day-long": costs.day_long,
+}
+if unknown := set(sys.argv[1:]) - PARTS.keys():
+    sys.exit(f"Unknown: {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
+compileall.compile_dir(ROOT / "hana_xsa_task", quiet=1)  # As an installation does.
+for name in sys.argv[1:] or PARTS:
+    print(f"\n{name}\n", flush=True)
+    random.seed(SEED)
+    show(PARTS[name]())

@@ -1,0 +1,119 @@
+"""Lag against polls, simulated: the real following code, and the peers' rules, on a fake clock."""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator
+from statistics import fmean
+from typing import NamedTuple, cast
+
+from hana_xsa_task import Fields
+from hana_xsa_task.launch.context import Context
+from hana_xsa_task.launch.follow import Follower
+from hana_xsa_task.launch.journal import Journal
+from hana_xsa_task.mock import FakeClock
+from hana_xsa_task.schedulers.model import Phase, Run, Schedule, Scheduler
+
+JOBS = 3000
+OURS = "hana-xsa-task"
+
+
+class Job(NamedTuple):
+    earlier: list[float]
+    duration: float
+    fire_delay: float = 0
+
+
+class Score(NamedTuple):
+    lag: float
+    polls: float
+
+
+def _scattered(sigma: float, earlier: int = 3, fire_delay: bool = False) -> Callable[[float], Job]:
+    def job(typical: float) -> Job:
+        duration, *before = (typical * random.lognormvariate(0, sigma) for _ in range(earlier + 1))
+        return Job(before, duration, random.uniform(60, 600) if fire_delay else 0)
+
+    return job
+
+
+def _patterned(factors: Callable[[int], float]) -> Callable[[float], Job]:
+    def job(typical: float) -> Job:
+        *before, duration = (typical * factors(n) * random.lognormvariate(0, 0.1) for n in range(4))
+        return Job(before, duration)
+
+    return job
+
+
+WORKLOADS = {
+    "Steady": _scattered(0.1),
+    "Erratic": _scattered(1),
+    "No earlier run": _scattered(0.1, earlier=0),
+    "Two typical durations": _patterned(lambda _: random.choice([1, 1, 5])),
+    "Growing each day": _patterned(lambda day: 1.2 ** (day - 3)),
+    "Fires minutes late": _scattered(0.1, fire_delay=True),
+}
+PEERS: dict[str, Callable[[], Iterator[float]]] = {
+    "Every 60 s": lambda: itertools.repeat(60),
+    "Every 3 s": lambda: itertools.repeat(3),
+    "Every 1 s": lambda: itertools.repeat(1),
+    "Databricks SDK": lambda: (min(n, 10) + random.random() for n in itertools.count(1)),
+}
+
+
+class _OneRun:
+    """As much of a scheduler as following needs. Its timestamps have whole seconds."""
+
+    strain = 1.0
+
+    def __init__(self, job: Job, clock: FakeClock) -> None:
+        self.client, self.polls = self, 0
+        self._job, self._clock = job, clock
+        self._started = math.floor(clock.wall() + job.fire_delay)
+
+    def server_time(self) -> float:
+        return math.floor(self._clock.wall())
+
+    def read(self, schedule: Schedule) -> Schedule:
+        self.polls += 1
+        age = self._clock.now() - self._job.fire_delay
+        phase = Phase.PENDING if age < 0 else Phase.RUNNING
+        phase = Phase.SUCCEEDED if age >= self._job.duration else phase
+        run = Run("run", phase, phase.name, None, started=self._started)
+        return Schedule("schedule", 1, "", True, runs=(run,))
+
+    def with_log(self, schedule: Schedule) -> Schedule:
+        return schedule
+
+
+def ours(job: Job) -> Score:
+    clock = FakeClock()
+    scheduler, journal = _OneRun(job, clock), Journal(clock, None)
+    journal.adopt(Schedule("schedule", 1, "", True), None)
+    context = Context(Fields(job_name="job"), cast(Scheduler, scheduler), clock, journal)
+    recorded = [math.floor(seconds + random.random()) for seconds in job.earlier]
+    Follower(context, recorded).follow()
+    return Score(clock.now() - job.fire_delay - job.duration, scheduler.polls)
+
+
+def peer(job: Job, gaps: Iterator[float]) -> Score:
+    """Like us, a peer polls at once after the start."""
+    now, polls, end = 0.0, 1, job.fire_delay + job.duration
+    while now < end:
+        now, polls = now + next(gaps), polls + 1
+    return Score(now - end, polls)
+
+
+def measure(seed: int) -> dict[str, dict[str, Score]]:
+    """The mean score of each waiter, for each workload."""
+    scores = {}
+    for workload, make in WORKLOADS.items():
+        random.seed(seed)
+        jobs = [make(math.exp(random.uniform(math.log(2), math.log(7200)))) for _ in range(JOBS)]
+        results = {OURS: list(map(ours, jobs))}
+        results |= {name: [peer(job, gaps()) for job in jobs] for name, gaps in PEERS.items()}
+        scores[workload] = {
+            name: Score(fmean(s.lag for s in each), fmean(s.polls for s in each))
+            for name, each in results.items()
+        }
+    return scores
