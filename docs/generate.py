@@ -1,0 +1,93 @@
+"""Write reference.md from the code: `python -m docs.generate`. A test fails when it is stale."""
+
+from collections.abc import Iterator
+from dataclasses import fields as members
+from pathlib import Path
+
+from hana_xsa_task import Outcome, Result
+from hana_xsa_task.cli.commands import program
+from hana_xsa_task.cli.options import flag
+from hana_xsa_task.fields import FIELDS, choices, default_text, kind
+from hana_xsa_task.outcome import EXITS
+from hana_xsa_task.universal.form import LABELS
+
+PAGE = Path(__file__).with_name("reference.md")
+
+_FIELD_RULES = """\
+Each field is also an environment variable: `HANA_XSA_` and its name in capitals. A flag beats
+the environment, and an empty variable is unset. Each switch has a `--no-` form; as a variable it
+is `true` or `false`. Durations are written `90`, `0.5s`, `15m`, `2h` or `30d`.
+
+`data`, `data_file`, `copy_data` and `copy_data_from` exclude each other. So do `service_key` and
+`user` or `password`. A flag for one of them overrides the variables that it excludes, and
+`--service-key` also overrides `HANA_XSA_BASE_URL`.
+"""
+_EXIT_RULES = """\
+Exit 2 means that the command line could not be parsed. Commands other than `run` and `watch`
+exit 0, 1 or 20. [Operating](operating.md) says what to do about each code.
+"""
+_OUTPUT_RULES = """\
+Standard output has the ids, each change of status, the job's log and, as its last line, the
+verdict. Diagnostics go to standard error. With `--json`, standard output is one document with
+these keys, null where a value is not known:
+
+{keys}.
+
+`log` is a list of events with `time`, `type`, `code` and `text`. `switched_off` lists the ids of
+the recurring schedules that this launch switched off.
+
+The other commands' documents have `exit_code`, and `status_description` if that is not 0.
+"""
+
+
+def _commands() -> Iterator[str]:
+    yield "| Command | Does | Its own options |\n|---|---|---|"
+    for name, command in program.commands.items():
+        if not command.hidden:
+            own = [each.opts[0] for each in command.params if each.name not in FIELDS]
+            options = ", ".join(f"`{each}`" for each in own if each.startswith("--"))
+            usage = [each.metavar or "" for each in command.params if each.opts[0][0] != "-"]
+            does = command.get_short_help_str(100)
+            yield f"| `{' '.join([name, *usage])}` | {does} | {options} |"
+
+
+def _fields() -> Iterator[str]:
+    yield "| Field | Flag | Form label | Value | Default | Meaning |\n|---|---|---|---|---|---|"
+    for name in sorted(FIELDS):
+        info = FIELDS[name]
+        value = ", ".join(f"`{each}`" for each in choices(name)) or kind(name)
+        default = "required" if info.is_required() else default_text(name) or ""
+        cells = [f"`{name}`", f"`{flag(name)}`", LABELS.get(name, ""), value, default]
+        yield f"| {' | '.join(cells)} | {info.description} |"
+
+
+def _exits() -> Iterator[str]:
+    yield "| Exit | `outcome` | Meaning |\n|---|---|---|"
+    for outcome, (code, meaning) in EXITS.items():
+        codes = "130, 143" if outcome is Outcome.CANCELLED else code
+        yield f"| {codes} | `{outcome}` | {meaning} |"
+
+
+def text() -> str:
+    keys = ", ".join(f"`{member.name}`" for member in members(Result))
+    parts = [
+        "# Reference\n",
+        "Generated from the code by `python -m docs.generate`.\n",
+        "## Commands\n",
+        "`hana-xsa-task` and `python -m hana_xsa_task` are the same program.",
+        "`COMMAND --help` lists the fields that a command takes.\n",
+        *_commands(),
+        "\n## Fields\n",
+        _FIELD_RULES,
+        *_fields(),
+        "\n## Exit codes\n",
+        *_exits(),
+        f"\n{_EXIT_RULES}",
+        "## Output\n",
+        _OUTPUT_RULES.format(keys=keys),
+    ]
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_bytes(text().encode())

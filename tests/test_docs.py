@@ -1,0 +1,47 @@
+"""The docs keep up with the code."""
+
+import json
+import re
+
+import pytest
+
+from docs import generate
+from hana_xsa_task.cli.commands import program
+from hana_xsa_task.mock import Scenario, scenario
+
+from .rig import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def read(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", read(name), re.DOTALL)
+
+
+def test_the_reference_is_current():
+    assert read("reference.md") == generate.text(), "run: python -m docs.generate"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_use_flags_that_exist(page):
+    text = page.read_text(encoding="utf-8").replace("\\\n", " ")
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists()
+    for name, rest in re.findall(r"hana-xsa-task (\w+) ([^\n`|]*)", text):
+        if command := program.commands.get(name):
+            known = {flag for each in command.params for flag in each.opts + each.secondary_opts}
+            assert set(re.findall(r"--[a-z-]+", rest)) <= known | {"--help"}
+
+
+def test_the_mocks_page_names_every_setting_and_its_examples_work():
+    models = [Scenario, scenario.JobPlan, scenario.SchedulePlan, scenario.PastRun]
+    for model in [*models, scenario.Quirks, scenario.Fault]:
+        assert [name for name in model.model_fields if f"`{name}`" not in read("mock.md")] == []
+    [example] = blocks("mock.md", "json")
+    assert json.loads(example) == json.loads((ROOT / "fixtures/scenarios/night.json").read_text())
+    [rehearsal] = blocks("mock.md", "python")
+    exec(rehearsal, {})
