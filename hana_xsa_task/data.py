@@ -11,6 +11,12 @@ REQUEST_LIMIT = 100 * 1024
 DEPTH_LIMIT = 100
 # The closing quote is optional so that an unclosed string is scanned once, not once per quote.
 _TOKENS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]|NaN|-?Infinity', re.DOTALL)
+_SLIPS = {
+    **dict.fromkeys("/#", "JSON has no comments"),
+    **dict.fromkeys("'\u2018\u201c\u201d\u201e", "JSON needs straight double quotes"),
+    "`": "A Markdown code fence is not part of JSON",
+    "\xa0": "A no-break space is not a space in JSON",
+}
 
 
 class Number(str):
@@ -59,12 +65,11 @@ def unique(pairs: list[tuple[str, Any]]) -> Data:
 
 
 def syntax_error(error: json.JSONDecodeError) -> str:
-    cause = error.msg.removesuffix(" at")
-    found = error.doc[error.pos : error.pos + 1]
-    if found and (not found.isascii() or found in "'/#"):
-        import unicodedata
-
-        cause += f", found {unicodedata.name(found, 'an unnamed character').lower()}"
+    """The parser's complaint or, for the usual slips, their name."""
+    before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 1]
+    cause = _SLIPS.get(found, error.msg.removesuffix(" at"))
+    if before.endswith(",") and found in ("}", "]"):
+        cause = "Illegal trailing comma"
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 

@@ -48,7 +48,10 @@ def test_parameter_values_are_shown_at_debug(xsa):
         (b'{"a": "' + b"x" * 102_400 + b'"}', "100 KB"),
         (b" " * (2 << 20), "larger than 1 MB"),
         ('{\n"a": "Söhne"}'.encode("cp1252"), "line 2 of"),
-        ("{\u201ca\u201d: 1}".encode(), "left double quotation mark"),
+        ("{\u201ca\u201d: 1}".encode(), "straight double quotes"),
+        (b'{"a": 1,\n}', "trailing comma"),
+        (b"// for March\n{}", "no comments"),
+        (b"```json\n{}\n```", "code fence"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
