@@ -19,7 +19,8 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    program(prog_name="hana-xsa-task", obj=clock)
+    # On Windows, click would otherwise expand %, $ and * inside the job's data.
+    program(prog_name="hana-xsa-task", obj=clock, windows_expand_args=False)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import math
 import os
 import signal as signals
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from .clock import Clock, Interrupted
 from .fields import Fields
@@ -16,7 +17,7 @@ from .launch.follow import Follower
 from .launch.journal import Journal
 from .launch.start import Starter
 from .launch.stop import GRACE, stop
-from .outcome import Ended, Event, Invalid, LogLine, Outcome, Result, cancelled_by
+from .outcome import Ended, Event, Invalid, LogLine, Outcome, Result, cancelled_by, labelled
 from .schedulers import scheduler_for
 from .transport.connect import Prompt, connect
 from .transport.failures import Failure, Outage
@@ -50,6 +51,9 @@ class Launch:
         self._clock = clock or Clock()
         self._labels = labels or {}
         self._prompt = prompt
+        self._options: dict[str, Any] = {
+            "on_event": on_event, "clock": self._clock, "labels": labels, "prompt": prompt,
+        }  # fmt: skip
         self._deadline = self._clock.now() + (fields.timeout or math.inf)
         self._journal = Journal(self._clock, on_event)
         self._journal.learn(job_name=fields.job_name, launch_id=fields.launch_id)
@@ -73,8 +77,10 @@ class Launch:
         return self._guarded(self._start_and_follow)
 
     def watch(self, schedule_id: str | None = None) -> Result:
-        """Follow an existing run, by this id or by the field `launch_id`. Never writes."""
-        return self._guarded(lambda: self._watch(schedule_id))
+        """Follow a run by its id, its schedule's, or else the field `launch_id`. Never writes."""
+        # With a journal of its own: another's run must never pass for this launch's.
+        watcher = Launch(self._fields, **self._options)
+        return watcher._guarded(lambda: watcher._watch(schedule_id))
 
     def cancel(self, signal: int = signals.SIGTERM) -> None:
         """Make the current or next call return within 5 s, with the exit code 128 + `signal`."""
@@ -91,13 +97,13 @@ class Launch:
         if self._starter.started or context.standing(self._journal.schedule).under_way:
             follow = wording.watch_command(context)
             return Ended(Outcome.STARTED, f"The job is under way. Follow it with: {follow}")
-        ended = Follower(context).follow()
+        ended = Follower(context).report()
         if ended.outcome is not Outcome.SUCCEEDED:
             return ended
         when = self._journal.progress.completed_at or "an earlier time"
+        again = wording.run_again(context)
         return Ended(
-            ended.outcome,
-            f"Nothing was run: it succeeded at {when}. To run it once more, set run_again.",
+            ended.outcome, f"Nothing was run: it succeeded at {when}. If you must, {again}."
         )
 
     def _start_and_follow(self) -> Ended:
@@ -136,6 +142,7 @@ class Launch:
             raise
         finally:
             self._clean_up()
+            self._clock.reset(keep_cancel=signal is None)  # One that came too late is for `wait`.
         self._result = self._journal.result(ended.outcome, ended.message, signal or 0)
         return self._result
 
@@ -156,10 +163,13 @@ class Launch:
             what = f"An unexpected {type(error).__name__} stopped the task."
             error = Failure(what, "Please report it, with the output at log level DEBUG.")
         context, journal = self._context, self._journal
-        cannot_see = context and context.watching and isinstance(error, Outage)
-        if context and (journal.schedule or journal.in_doubt or cannot_see):
+        error.advice = labelled(error.advice, self._labels)
+        if not context:
+            return Ended(Outcome.NOT_STARTED, error.explain(wording.NOTHING_STARTED))
+        cannot_see = journal.earlier == "unread" or (context.watching and isinstance(error, Outage))
+        if journal.schedule or journal.in_doubt or cannot_see:
             return wording.lost_track(context, error.explain())
-        return Ended(Outcome.NOT_STARTED, error.explain(wording.NOTHING_STARTED))
+        return Ended(Outcome.NOT_STARTED, error.explain(wording.nothing_started(context)))
 
     def _clean_up(self) -> None:
         if self._starter:
@@ -167,4 +177,3 @@ class Launch:
             self._starter.claims.release_quietly()
         if self._context:
             self._context.scheduler.client.wire.close()
-        self._clock.reset()

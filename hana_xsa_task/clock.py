@@ -15,6 +15,8 @@ SLICE = 0.1
 class Interrupted(Exception):
     """A cancel (`signal` is its number) or the time limit (`signal` is None) ended a wait."""
 
+    unclear = True  # Until the request that was cut short is known not to have left.
+
     def __init__(self, signal: int | None) -> None:
         super().__init__(signal)
         self.signal = signal
@@ -42,10 +44,11 @@ class Clock:
         """Let time pass: at most `seconds`, perhaps less."""
         time.sleep(min(seconds, SLICE))
 
-    def reset(self) -> None:
-        """Forget any cancel and time limit."""
+    def reset(self, *, keep_cancel: bool = False) -> None:
+        """Forget the time limit and any cancel."""
         self.deadline = math.inf
-        self._signal: int | None = None
+        if not keep_cancel:
+            self._signal: int | None = None
         self._winding_down = False
 
     def cancel(self, signal: int) -> None:

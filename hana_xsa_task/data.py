@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import Any
 
 Data = dict[str, Any]
@@ -28,6 +29,8 @@ def parse(text: str) -> Data:
     text = text.removeprefix("\ufeff")
     if not text.strip():
         raise ValueError("is empty; write {} for no parameters")
+    if re.fullmatch(r"[^{\n]{1,300}\.json", text.strip()):
+        raise ValueError("is a file's name, not its content; a file is given as data_file")
     try:
         _check_tokens(text)
         data = json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
@@ -48,6 +51,14 @@ def dump(value: Any) -> str:
         return str(value)
     # Half a surrogate pair has no UTF-8 form, so it goes back into the escape that it came as.
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
+def check_overrides(keys: Collection[str], overrides: Iterable[str]) -> None:
+    """Setting `Date` beside `date` would run the job with the old date."""
+    spellings = {key.casefold(): key for key in keys}
+    for key in overrides:
+        if key not in keys and (known := spellings.get(key.casefold())):
+            raise ValueError(f"has the key {dump(known)}, but {dump(key)} is set; spell them alike")
 
 
 def check_size(request: str) -> None:

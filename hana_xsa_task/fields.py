@@ -95,6 +95,7 @@ class Connection(BaseModel):
     password: Verbatim | None = Field(
         default=None,
         repr=False,
+        exclude=True,
         description="The user's password. Without it, the keyring is asked, then the terminal.",
     )
     service_key: File | None = Field(
@@ -131,7 +132,7 @@ class Connection(BaseModel):
     def _fits_the_system(self) -> "Connection":
         for name, system in ONLY_FOR.items():
             if getattr(self, name, None) and self.system != system:
-                raise ValueError(name, f"applies only when system is {system}")
+                raise ValueError(f"{name}: applies only when system is {system}")
         return self
 
 
@@ -176,7 +177,9 @@ class Fields(Connection):
         "restarts a failed one. Random if not given.",
     )
     run_again: Switch = Field(
-        default=False, description="With a launch id: start a new attempt after any finished one."
+        default=False,
+        description="With a launch id: start a new attempt after any finished one. "
+        "Do not leave it on for automatic retries.",
     )
     run_again_after: Text | None = Field(
         default=None,
@@ -215,7 +218,7 @@ class Fields(Connection):
     def _has_one_source_of_data(self) -> "Fields":
         given = [name for name in DATA_SOURCES if getattr(self, name)]
         if len(given) > 1:
-            raise ValueError(given[0], f"excludes {' and '.join(given[1:])}; give only one")
+            raise ValueError(f"{given[0]}: excludes {' and '.join(given[1:])}; give only one")
         return self
 
 
@@ -265,9 +268,10 @@ def parse(model: type[Model], values: Mapping[str, Any]) -> Model:
 
 def _cause(problem: Mapping[str, Any]) -> tuple[str, str]:
     if problem["type"] == "value_error":
-        # A check of the whole model has no location, and names its field itself.
-        words = [*problem["loc"][:1], *problem["ctx"]["error"].args]
-        return words[0], words[-1]
+        # A check of the whole model has no location, and begins with its field's name.
+        cause = str(problem["ctx"]["error"])
+        name, _, rest = cause.partition(": ")
+        return (problem["loc"][0], cause) if problem["loc"] else (name, rest)
     plain = {
         "missing": "is required",
         "string_too_short": "is empty",

@@ -31,7 +31,8 @@ def read_text(field: str, path: Path | str, clock: Clock) -> str:
         cause = f"cannot read {shown}: {error.strerror}"
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        cause = f"line {line} of {name} is not UTF-8 text; save it as UTF-8"
+        form = "PEM" if field == "ca_bundle" else "UTF-8"
+        cause = f"line {line} of {name} is not UTF-8 text; save it as {form}"
     except Overdue:
         cause = f"{name} did not end within {TIME_LIMIT}s"
     raise Invalid(**{field: cause})

@@ -1,6 +1,7 @@
 """What a launch tells the world: events on the way, and one result."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from enum import Enum
@@ -120,8 +121,17 @@ class Invalid(Exception):
 
     def explain(self, labels: Mapping[str, str]) -> str:
         """The causes, with each field called what the user's interface calls it."""
-        causes = [f"{labels.get(name, name)}: {cause}." for name, cause in self.causes.items()]
+        causes = [
+            f"{labels.get(name, name)}: {labelled(cause, labels)}."
+            for name, cause in self.causes.items()
+        ]
         return " ".join([*causes, "Nothing was changed."])
+
+
+def labelled(advice: str, labels: Mapping[str, str]) -> str:
+    """Our own words, with each field_name in them as the user's interface has it."""
+    name = r"(?<!\S)[a-z]+(?:_[a-z]+)+(?=[.,:;]?(?:\s|$))"
+    return re.sub(name, lambda found: labels.get(found[0], found[0]), advice)
 
 
 def cancelled_by(signal: int) -> str:

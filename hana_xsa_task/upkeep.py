@@ -1,6 +1,6 @@
 """An operator's work around launches: looking at history, switching back on, pruning."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -50,21 +50,20 @@ def _with_error(scheduler: Scheduler, schedule: Schedule, run: Run | None) -> Ro
     return schedule, run
 
 
-def activate(scheduler: Scheduler, job: Job, ids: Sequence[str]) -> Iterator[Schedule]:
-    """Switch recurring schedules on, and yield each as it was before. Checks them all first."""
-    editor, known = editor_of(scheduler), {schedule.id: schedule for schedule in job.schedules}
+def to_activate(job: Job, ids: Sequence[str]) -> list[Schedule]:
+    """The recurring schedules with these ids, if all of them are that."""
+    known = {schedule.id.lower(): schedule for schedule in job.schedules}
+    found = {}
     for wanted in ids:
-        if wanted not in known:
+        if not (schedule := known.get(wanted.strip().lower())):
             raise Failure(
                 f"Job {job.name} has no schedule {wanted}. Nothing was changed.",
                 "`hana-xsa-task history` lists its recurring schedules.",
             )
-        if not known[wanted].recurrence:
+        if not schedule.recurrence:
             raise Invalid(schedule_id=f"{wanted} is a one-time schedule, and would run the job")
-    for wanted in dict.fromkeys(ids):
-        if not known[wanted].active:
-            editor.switch(known[wanted], active=True)
-        yield known[wanted]
+        found[schedule.id] = schedule
+    return list(found.values())
 
 
 def old_schedules(scheduler: Scheduler, job: Job, older_than: float) -> list[Schedule]:

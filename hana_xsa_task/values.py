@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -10,7 +11,9 @@ _API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*)?/*$", re.IGNOREC
 
 
 def parse_duration(value: object) -> float:
-    """Seconds from `90`, `0.5s`, `15m`, `2h` or `30d`."""
+    """Seconds from `90`, `0.5s`, `15m`, `2h` or `30d`, or from a timedelta."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
     if not found:
         raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")

@@ -105,12 +105,13 @@ def _field(kind: str, entry: Entry) -> Document:
         "showIfField": gate and pins[gate]["slot"],
         "showIfFieldValue": gate_value,
         "requireIfVisible": name == "job_user",
+        "preserveValueIfHidden": gate == "advanced",
         "noSpaceIfHidden": bool(gate),
         "fieldRestriction": "Output Only" if name in OUTPUTS else "No Restriction",
         "preserveOutputOnRerun": name in PRESERVED,
         "extensionStatus": name == "status",
         "formColumnSpan": 2 if pin["slot"].startswith("Large") else 1,
-        "formStartRow": name in ("system", "advanced", "run_again", "status", "command"),
+        "formStartRow": name in ("system", "advanced", "status", "command"),
         "formEndRow": name == "advanced",
     }
 

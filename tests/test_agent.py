@@ -61,7 +61,7 @@ def test_a_retry_after_a_failure_restarts_the_job(xsa, task, system):
     [
         ({"job_name": "nope"}, 1, "404, Job Not Found"),
         ({"credentials": ("SBSS_MOCK", "hush-hush")}, 1, "401, Unauthorized"),
-        ({"base_url": "/app"}, 1, "Check base_url"),
+        ({"base_url": "/app"}, 1, "Check Base URL for Job Scheduler REST API"),
         ({"timeout": "soon"}, 20, "Timeout: is not a duration"),
         ({"use_data": "true", "data_file": "{,}"}, 20, "Data (JSON): is not valid JSON at line 1"),
     ],
@@ -91,7 +91,7 @@ def test_data_is_copied_or_comes_from_a_library_script_and_a_dry_run_sends_none(
 
 
 def test_any_value_stays_text(xsa, task, tmp_path):
-    nasty = ' \'""" \\ $(touch pwned) `touch pwned` ${x} #: ö;\\'
+    nasty = ' \'""" \\ $(touch pwned) `touch pwned` $x #: ö;\\'
     name = 'a\'"""\\$(touch pwned)'
     rig = xsa(real=True, name=name, scenario={"password": nasty + " "}, runs=[{"duration": 0}])
     data = json.dumps({"a": nasty}, ensure_ascii=False, separators=",:")
@@ -165,8 +165,14 @@ def test_the_script_repeats_a_success_only_when_told_to(xsa, script):
     instance = script(rig)
     instance.run(HANA_XSA_DRY_RUN="true")
     assert "Nothing was run" in instance.run().last
-    instance.values |= {"advanced": "true", "run_again": "true"}
-    assert (instance.run().code, len(rig.executions)) == (0, 2)
+    instance.values |= {"advanced": "true", "run_again_after": rig.executions[0].schedule_id}
+    assert [instance.run().code, instance.run().code, len(rig.executions)] == [0, 0, 2]
+
+
+def test_ticking_advanced_on_a_saved_task_changes_nothing(xsa, task):
+    instance = task(xsa(real=True, runs=FAIL_THEN_SUCCEED))
+    instance.values = instance.saved() | {"advanced": "true"}
+    assert instance.run().code == 1
 
 
 def test_the_script_says_how_to_install_a_missing_command(xsa, script):

@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+from datetime import timedelta
 
 import pytest
 import structlog
@@ -40,7 +41,8 @@ def test_trouble_is_a_result_and_a_wrong_field_is_a_value_error_without_the_pass
     assert hana_xsa_task.run(xsa().fields(data="[]")).outcome is Outcome.INVALID
     with pytest.raises(ValueError, match="job_name") as raised:
         Fields(password="hush")
-    assert "hush" not in str(raised.value) + repr(Fields(job_name="a", password="hush"))
+    fields = Fields(job_name="a", password="hush")
+    assert "hush" not in str(raised.value) + repr(fields) + fields.model_dump_json()
 
 
 def test_a_broken_callback_changes_nothing(xsa):
@@ -65,3 +67,18 @@ def test_ctrl_c_withdraws_the_schedule_and_reaches_the_caller(either):
         Launch(rig.fields(), clock=rig.clock).run()
     rig.clock.sleep(600)
     assert not rig.executions
+
+
+def test_a_cancel_that_comes_too_late_for_start_ends_wait(xsa):
+    rig = xsa(runs=[{"duration": 3600}])
+    launch = Launch(rig.fields(), clock=rig.clock)
+    rig.fault(on="delete", when="after", call=launch.cancel)
+    launch.start()
+    assert launch.wait().exit_code == 143
+
+
+def test_a_watched_run_never_passes_for_the_launchs_own(xsa):
+    rig = xsa()
+    launch = Launch(rig.fields(timeout=timedelta(hours=1)), clock=rig.clock)
+    assert launch.watch(rig.run("--json").json["schedule_id"]).exit_code == 0
+    assert (launch.run().exit_code, len(rig.executions)) == (0, 2)

@@ -174,3 +174,16 @@ def test_a_launch_is_found_beyond_the_first_page_and_not_in_another_template(aba
     rig = abap(schedules=[{"ran": [{"ago": 99}]}] * 1100 + [done], scenario={"jobs": [other]})
     assert "Nothing was run" in rig.run("--launch-id", "done").last
     assert rig.run("--if-running", "fail").code == 0
+
+
+def test_a_job_that_begins_as_it_is_withdrawn_is_not_said_to_continue(abap):
+    rig = abap(fire_delay=5.5, runs=[{"duration": 100}])
+    rig.fault(on="abort", delay=1)
+    ran = rig.run("--timeout", "5")
+    assert (ran.code, "is being aborted" in ran.last, "continues" in ran.out) == (22, True, False)
+
+
+def test_a_cancel_while_the_csrf_token_is_fetched_has_started_nothing(abap):
+    rig = abap()
+    rig.fault(on="token", call=lambda: rig.clock.cancel(15))
+    assert "Nothing was started" in rig.run().last

@@ -154,3 +154,14 @@ def test_any_text_is_either_read_as_json_reads_it_or_refused_with_a_cause(text):
     except ValueError as error:
         read = str(error)
     assert read if isinstance(read, str) else json.loads(data.dump(read)) == json.loads(text)
+
+
+def test_setting_a_key_in_other_letters_does_not_run_the_job_with_the_old_value(either):
+    rig = either(schedules=[CRON])
+    assert rig.run("--data", '{"date": "old"}', "--set", "Date=new").code == 20
+    assert "spell them alike" in rig.run("--copy-data", "--set", "COMPANY=2").last
+    assert not rig.writes
+
+
+def test_setting_an_empty_text_gets_a_warning(xsa):
+    assert "date is set to an empty text" in xsa().run("--set", "date=").err

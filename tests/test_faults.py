@@ -14,6 +14,7 @@ UNCLEAR = {
     "cut off": {"when": "after", "cut": True},
     "garbage": {"when": "after", "body": "{}"},
     "redirect": {"when": "after", "status": 303},
+    "a proxy's own 499": {"when": "after", "status": 499},
     "late after 503": {"status": 503, "takes_effect_after": 1},
     "late after 504": {"status": 504, "takes_effect_after": 55},
 }
@@ -148,3 +149,16 @@ def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(either):
     ran = rig.run()
     assert (ran.code, len(rig.actions) - seen[0]) == (22, 1)
     assert "401, Unauthorized" in ran.last
+
+
+def test_one_404_for_a_job_that_is_listed_is_ridden_out(xsa):
+    rig = xsa()
+    rig.fault(on="list", status=404)
+    assert rig.run().code == 0
+
+
+def test_a_schedule_that_may_have_been_switched_off_comes_with_its_undo(xsa):
+    rig = xsa(schedules=[{"cron": "*"}])
+    rig.fault(on="update", when="after", status=504, times=None)
+    ran = rig.run("--deactivate-recurring")
+    assert (ran.code, f"activate ledger.xsjob {rig.schedules[0].id}" in ran.out) == (1, True)

@@ -41,6 +41,7 @@ def test_a_flag_beats_the_environment(xsa):
         ([], {"HANA_XSA_INSECURE": "maybe"}, "must be true or false"),
         (["--if-running", "queue"], {}, "must be 'wait', 'fail', 'skip' or 'allow'"),
         (["--data", "{}", "--copy-data"], {}, "excludes copy_data"),
+        (["--data", "@close.json"], {}, "is given as data_file (--data-file)"),
         (["--data", ""], {}, "data (--data): is empty"),
         (["--data-file", ""], {}, "data_file (--data-file): is empty"),
         (["--launch-id", " "], {}, "launch_id (--launch-id): is empty"),

@@ -5,13 +5,16 @@ import pytest
 from hana_xsa_task.outcome import Invalid
 from hana_xsa_task.universal import form
 
+from .rig import FIXTURES
+
+CLOSE = FIXTURES / "parameters" / "close.json"
 SENT = {"job_name": "a", "credentials.user": "u", "credentials.password": "p"}
 
 
 def test_hidden_entries_keep_their_defaults_whatever_arrives():
-    hidden = {"wait": False, "insecure": True, "copy_data": True, "data_file": "x", "job_user": "u"}
+    hidden = {"insecure": True, "copy_data": True, "data_file": "x", "job_user": "u"}
     assert form.read(SENT | hidden | {"advanced": False}) == form.read(SENT)
-    assert form.read(SENT | hidden | {"advanced": True}).wait is False
+    assert form.read(SENT | hidden | {"advanced": True}).insecure is True
 
 
 def test_a_named_source_refines_the_copy_box():
@@ -26,7 +29,9 @@ def test_an_unresolved_launch_id_is_none_because_every_task_would_share_it():
 @pytest.mark.parametrize(
     ("sent", "message"),
     [
-        ({"set": "day=${business_date}"}, "Set Parameters: holds a variable"),
+        ({"set": "day=${business_date}"}, "Set Parameters: holds a ${variable}"),
+        ({"use_data": True, "data": '{"day": "${day}"}'}, "Data (JSON Text): holds a ${variable}"),
+        ({"use_data": True, "data": "{}", "data_file": str(CLOSE)}, "excludes Data (JSON);"),
         ({"use_data": True, "copy_data": False}, "Data: is ticked, but"),
         ({"credentials.password": ""}, "JobScheduler Credentials: must give"),
         ({"credentials.password": "${_credentialPwd('xsa')}"}, "of type Resolvable"),
@@ -37,3 +42,9 @@ def test_a_bad_form_is_refused_by_its_label(sent, message):
     with pytest.raises(Invalid) as raised:
         form.read(SENT | sent)
     assert message in raised.value.explain(form.LABELS)
+
+
+def test_an_unresolved_variable_in_a_library_script_never_reaches_the_job(tmp_path):
+    (path := tmp_path / "script").write_text('{"day": "${day}"}')
+    with pytest.raises(Invalid, match="did not resolve"):
+        form.read(SENT | {"use_data": True, "data_file": str(path)})

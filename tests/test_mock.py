@@ -75,3 +75,9 @@ def test_a_bad_scenario_exits_20(xsa, tmp_path, text, cause):
     (path := tmp_path / "scenario.json").write_text(text)
     ran = xsa().cli("mock", "--scenario", path)
     assert (ran.code, cause in ran.err) == (20, True)
+
+
+def test_the_mock_never_overwrites_a_real_service_key(xsa, tmp_path):
+    (key := tmp_path / "key.json").write_text('{"url": "https://scheduler.invalid"}')
+    assert xsa().cli("mock", "--write-key", key).code == 20
+    assert "scheduler.invalid" in key.read_text()

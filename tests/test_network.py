@@ -171,3 +171,10 @@ def test_a_short_password_does_not_riddle_the_ids(xsa):
     ran = rig.run()
     assert rig.executions[0].id in ran.last
     assert "password ***" in ran.out
+
+
+def test_a_secret_is_hidden_behind_a_servers_own_escapes_and_in_a_status(xsa):
+    rig = xsa(scenario={"password": "hush/hush=1"}, runs=[{"result": "hush/hush=1"}])
+    assert "hush" not in rig.run().everything
+    rig.fault(status=400, body=r'{"got": "hush\/hush\u003d1"}')
+    assert "hush" not in rig.run().everything

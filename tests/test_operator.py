@@ -56,7 +56,8 @@ def test_history_reads_only_what_it_shows(xsa):
         (["activate", JOB], 20, "schedule_id"),
         (["activate", JOB, "nope"], 1, "no schedule nope"),
         (["prune", JOB], 20, "--older-than 30d"),
-        (["prune", JOB, "--older-than", "30"], 20, "needs a unit"),
+        (["prune", JOB, "--older-than", "30"], 20, "days, hours or seconds"),
+        (["prune", JOB, "--older-than", "6M"], 20, "days, hours or seconds"),
     ],
 )
 def test_the_other_commands_exit_1_or_20_with_a_reason(xsa, command, code, words):
@@ -71,6 +72,7 @@ def test_activate_undoes_a_deactivation_but_refuses_a_one_time_schedule(any_xsa)
     undo = rig.run("--deactivate-recurring").out.split("To undo: ")[1].splitlines()[0].split()
     cron, ours = rig.schedules
     assert (rig.cli("activate", JOB, cron.id, ours.id).code, cron.active) == (20, False)
+    assert (rig.cli("activate", JOB, cron.id.upper(), "--dry-run").code, cron.active) == (0, False)
     assert (rig.cli(*undo[1:]).code, cron.active, ours.active) == (0, True, False)
 
 
@@ -113,3 +115,11 @@ def test_prune_shows_progress_and_can_be_interrupted_and_repeated(xsa):
     assert (ran.code, "Checked 10 of 30" in ran.err) == (1, True)
     assert 15 < len(rig.schedules) < 20
     assert (rig.cli("prune", JOB, "--older-than", "30d").code, rig.schedules) == (0, [])
+
+
+def test_the_id_in_history_leads_to_the_log_of_an_older_cron_run(either):
+    ran = [{"ago": 2 * DAY, "result": "ERROR", "log": "No rate"}, {"ago": DAY}]
+    rig = either(schedules=[CRON | {"ran": ran}])
+    key = rig.cli("history", JOB).last.split()[4]
+    watched = rig.cli("watch", JOB, "--run-id", key)
+    assert (watched.code, "No rate" in watched.last) == (1, True)

@@ -128,3 +128,15 @@ def test_the_requests_before_the_start_do_not_grow_with_old_schedules(xsa):
         return rig.actions.index("start") + 1
 
     assert requests_before_the_start(100) == requests_before_the_start(10_000) <= 12
+
+
+def test_a_look_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa):
+    done = {"description": marker(1, "old"), "ran": [{"ago": 999}]}
+    rig = any_xsa(schedules=[CRON | {"fires_in": 120}, done], runs=[{"duration": 3600}, {}])
+    rig.fault(on="read", skip=1, status=502, lasts=300)
+    assert (rig.run().code, len(rig.executions), rig.overlapped) == (0, 2, False)
+
+
+def test_a_status_that_we_do_not_know_blocks_only_until_its_run_has_ended(either):
+    rig = either(schedules=[CRON | {"ran": [{"ago": 999, "status": "Z"}]}])
+    assert rig.run("--if-running", "skip", "--json").json["outcome"] == "succeeded"

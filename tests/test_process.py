@@ -172,9 +172,10 @@ def test_a_terminal_gets_a_live_line_in_colour_and_a_bar_once_there_is_history(x
 
 
 @posix
-def test_a_terminal_is_asked_for_a_missing_password(xsa):
+@pytest.mark.parametrize("flags", [[], ["--password-stdin"]])
+def test_a_terminal_is_asked_for_a_missing_password(xsa, flags):
     rig = xsa(real=True)
-    code, screen = at_a_terminal(rig, "jobs", typed=rig.mock.password, HANA_XSA_PASSWORD="")
+    code, screen = at_a_terminal(rig, "jobs", *flags, typed=rig.mock.password, HANA_XSA_PASSWORD="")
     assert (code, rig.mock.password in screen) == (0, False)
 
 

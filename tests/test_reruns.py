@@ -1,5 +1,7 @@
 """Running a launch id again, and watching one."""
 
+import json
+
 import pytest
 
 from .rig import CRON, JOB, marker
@@ -140,3 +142,33 @@ def test_watch_does_not_claim_a_failure_for_what_it_cannot_see(either):
     assert rig.cli("watch", JOB, *ID).code == 22
     rig.fault(status=502, times=None)
     assert rig.cli("watch", JOB, *ID).code == 22
+
+
+def test_watch_with_a_wrong_password_does_not_say_that_nothing_was_started(either):
+    ran = either().cli("watch", JOB, *ID, HANA_XSA_PASSWORD="outdated")
+    assert (ran.code, "may be running" in ran.last, "Nothing was" in ran.last) == (1, True, False)
+
+
+def test_a_re_run_in_an_outage_does_not_deny_its_earlier_attempt(any_xsa):
+    rig = any_xsa(runs=[{"duration": 9000}])
+    rig.run(*ID, "--no-wait")
+    rig.fault(on="read", status=502, times=None)
+    assert rig.run(*ID).code == 22
+    rig.cancel_after(5)
+    assert "may be running" in rig.run(*ID).last
+    rig.fault(status=502, times=None)
+    assert "Earlier tries of this launch id could not be checked" in rig.run(*ID).last
+
+
+def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
+    rig = xsa()
+    rig.run(*ID, "--data", '{"day": 1}')
+    silent = {"scheduleId": rig.schedules[0].id, "active": False, "logs": []}
+    rig.fault(on="read", times=2, body=json.dumps(silent))
+    assert rig.run(*ID, "--data", '{"day": 2}').code == 22
+
+
+def test_the_advice_after_an_invented_status_works(either):
+    rig = either(runs=[{"status": "Z"}, {}])
+    advice = rig.run(*ID).last.split("set run_again_after to ")[1].split()[0]
+    assert (rig.run(*ID, "--run-again-after", advice).code, len(rig.executions)) == (0, 2)

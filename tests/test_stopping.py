@@ -86,3 +86,42 @@ def test_a_cancel_between_the_claim_and_the_start_leaves_no_claim(xsa):
     rig = xsa()
     rig.fault(on="list", skip=1, call=lambda: rig.clock.cancel(15))
     assert (rig.run().code, rig.writes) == (143, ["claim", "delete"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        (ID, "A re-run with this launch id attaches"),
+        ((), "only with the launch id"),
+        ((*ID, "--run-again"), "could run it twice"),
+    ],
+)
+def test_the_last_line_says_what_a_re_run_would_do(xsa, flags, advice):
+    assert advice in xsa(runs=[{"duration": 30}]).run(*flags, "--timeout", "5").last
+
+
+def test_a_schedule_is_switched_off_even_if_it_cannot_be_read(xsa):
+    rig = xsa(fire_delay=600)
+    rig.fault(on="read", status=502, times=None)
+    rig.cancel_after(10)
+    assert rig.run().code == 143
+    rig.clock.sleep(3600)
+    assert not rig.executions
+
+
+def test_a_withdrawal_that_could_not_be_recorded_says_what_a_re_run_needs(xsa):
+    rig = xsa(fire_delay=600)
+    rig.fault(on="update", skip=1, status=502, times=None)
+    rig.cancel_after(10)
+    ran = rig.run(*ID)
+    assert "did not run" in ran.last
+    assert f"set run_again_after to {rig.schedules[0].id}" in ran.last
+
+
+def test_a_rate_limit_does_not_defeat_a_withdrawal(either):
+    rig = either(fire_delay=3600)
+    for action in ("update", "abort"):
+        rig.fault(on=action, status=429, headers={"Retry-After": "1"})
+    assert rig.run().code == 1
+    rig.clock.sleep(7200)
+    assert not rig.executions

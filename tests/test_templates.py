@@ -32,7 +32,7 @@ FIELD_KEYS = {
     str: "name label hint sysId fieldMapping fieldType fieldValue textType booleanValueType "
     "choiceSortOption showIfField showIfFieldValue fieldRestriction",
     bool: "required requireIfVisible noSpaceIfHidden preserveOutputOnRerun extensionStatus "
-    "formStartRow formEndRow",
+    "formStartRow formEndRow preserveValueIfHidden",
     int: "formColumnSpan sequence",
     list: "choices",
 }
@@ -129,7 +129,7 @@ def test_the_originals_form_comes_first_and_no_field_is_forgotten(kind):
     ]
     assert {"60s", "180s", "360s"} <= set(values_of(fields[6]))
     absent = FIELDS.keys() - {field["name"] for field in fields}
-    assert absent == {"user", "password", "json", "run_again_after"}
+    assert absent == {"user", "password", "json"}
 
 
 def test_the_launcher_is_python_3_7_and_every_variable_is_in_a_comment_after_its_end():

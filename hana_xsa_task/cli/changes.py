@@ -2,36 +2,43 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from .. import upkeep
-from ..fields import Fields
 from ..outcome import Invalid
 from ..report import write
 from ..schedulers.model import Schedule
 from ..transport.connect import account
-from ..transport.vault import OTHER_WAYS, Vault
+from ..transport.vault import Vault
 from ..values import parse_duration
 from .display import bar, is_terminal
 from .operating import Desk, Document
 
 _PROGRESS_EVERY = 5
+_TIME_TO_UNLOCK = 60
 
 
 def activate(desk: Desk, *, ids: Sequence[str]) -> Document:
     if not ids:
         raise Invalid(schedule_id="is required; `hana-xsa-task history` lists a job's schedules")
-    upkeep.editor_of(desk.scheduler)
-    activated = []
-    for schedule in upkeep.activate(desk.scheduler, desk.job(), [each.strip() for each in ids]):
-        done = "Already on:" if schedule.active else "Switched on"
+    editor = upkeep.editor_of(desk.scheduler)
+    schedules = upkeep.to_activate(desk.job(), ids)
+    for schedule in schedules:
+        if not schedule.active and not desk.dry_run:
+            editor.switch(schedule, active=True)
+        done = (
+            "Already on:"
+            if schedule.active
+            else "Would switch on"
+            if desk.dry_run
+            else "Switched on"
+        )
         desk.say(f"{done} schedule {schedule.id} ({schedule.recurrence}).")
-        activated.append(schedule.id)
-    return {"activated": activated}
+    return {"dry_run": desk.dry_run, "activated": [schedule.id for schedule in schedules]}
 
 
 def prune(desk: Desk, *, older_than: str | None) -> Document:
-    assert isinstance(desk.fields, Fields)
-    age, dry_run = _age(older_than), desk.fields.dry_run
+    age, dry_run = _age(older_than), desk.dry_run
     editor = upkeep.editor_of(desk.scheduler)
     old = upkeep.old_schedules(desk.scheduler, desk.job(), age)
     deleted = []
@@ -56,36 +63,39 @@ def prune(desk: Desk, *, older_than: str | None) -> Document:
 
 
 def login(desk: Desk) -> Document:
-    url, user = account(desk.fields)
-    vault, prompt = Vault(url, user, desk.inputs.clock), desk.inputs.prompt()
+    vault, prompt = _vault(desk), desk.inputs.prompt()
     vault.get()  # Find out that there is no keyring before asking for anything.
-    password = desk.fields.password or (prompt and prompt(f"{user} at {url}"))
+    password = desk.fields.password or (prompt and prompt(vault.account))
     if not password:
-        raise Invalid(password=f"is required; type it at a terminal, or {OTHER_WAYS}")
+        raise Invalid(password="is required; type it at a terminal, or use --password-stdin")
     desk.fields = desk.fields.model_copy(update={"password": password})
     next(desk.scheduler.jobs(), None)
     vault.store(password)
-    desk.say(f"The password of {user} at {url} works, and is now in the keyring.")
-    return {"base_url": url, "user": user, "stored": True}
+    desk.say(f"The password of {vault.account} works, and is now in the keyring.")
+    return {"stored": True}
 
 
 def logout(desk: Desk) -> Document:
-    url, user = account(desk.fields)
-    removed = Vault(url, user, desk.inputs.clock).remove()
-    desk.say(f"{'Removed the' if removed else 'The keyring has no'} password of {user} at {url}.")
-    return {"base_url": url, "user": user, "removed": removed}
+    removed = (vault := _vault(desk)).remove()
+    desk.say(f"{'Removed the' if removed else 'The keyring has no'} password of {vault.account}.")
+    return {"removed": removed}
+
+
+def _vault(desk: Desk) -> Vault:
+    url, user = account(desk.fields, "is required")
+    vault = Vault(url, user, desk.inputs.clock)
+    if desk.inputs.prompt():
+        vault.time_limit = _TIME_TO_UNLOCK
+    return vault
 
 
 def _age(text: str | None) -> float:
-    if text is None:
-        raise Invalid(older_than="is required, as in --older-than 30d")
-    try:
+    """Whoever types 30 hardly means seconds, and whoever types 6m hardly means minutes."""
+    with suppress(ValueError):
         age = parse_duration(text)
-    except ValueError as error:
-        raise Invalid(older_than=str(error)) from None
-    if age and not text.strip()[-1].isalpha():  # Whoever types 30 hardly means seconds.
-        raise Invalid(older_than=f"needs a unit, as in {age:g}d for days or {age:g}s for seconds")
-    return age
+        if not age or str(text).strip().lower().endswith(("d", "h", "s")):
+            return age
+    raise Invalid(older_than="needs a number of days, hours or seconds, as in --older-than 30d")
 
 
 def _with_progress(desk: Desk, schedules: Sequence[Schedule]) -> Iterator[Schedule]:

@@ -22,7 +22,9 @@ class _Command(click.Command):
 
     def invoke(self, context: click.Context) -> None:
         if context.args:  # Click would quote them, and one may be a misplaced password.
-            context.fail("Too many arguments. Put quotes around a value that holds a space.")
+            context.fail(
+                "Too many arguments. A switch takes no value; a value with spaces needs quotes."
+            )
         sys.exit(super().invoke(context))
 
 
@@ -71,7 +73,12 @@ def run(clock: Clock, /, **flags: Any) -> int:
 
 
 @program.command(epilog=_examples("watch ledger.xsjob --launch-id close-0304"))
-@click.option("--schedule-id", metavar="TEXT", help="The schedule to follow, instead of a launch.")
+@click.option(
+    "--schedule-id",
+    "--run-id",
+    metavar="TEXT",
+    help="An id that `history` shows, instead of a launch id.",
+)
 @options("job_name", *_FOLLOWING, *CONNECTION)
 @click.pass_obj
 def watch(clock: Clock, /, schedule_id: str | None, **flags: Any) -> int:
@@ -110,7 +117,7 @@ def history(clock: Clock, /, limit: str, **flags: Any) -> int:
 @program.command(epilog=_examples("activate ledger.xsjob 52cd418d-4a13-45fb-a9b7-b2b15f546d5f"))
 @options("job_name")
 @click.argument("schedule_ids", metavar="SCHEDULE_ID...", nargs=-1)
-@options(*CONNECTION)
+@options("dry_run", *CONNECTION)
 @click.pass_obj
 def activate(clock: Clock, /, schedule_ids: tuple[str, ...], **flags: Any) -> int:
     """Switch recurring schedules back on."""
@@ -158,7 +165,7 @@ def logout(clock: Clock, /, **flags: Any) -> int:
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
 @click.option("--tls-cert", type=click.Path(), help="Serve TLS with this PEM certificate.")
 @click.option("--tls-key", type=click.Path(), help="Its key, unless that is in the same file.")
-@click.option("--write-key", type=click.Path(), help="Write an OAuth service key to this new file.")
+@click.option("--write-key", type=click.Path(), help="Write an OAuth service key to this file.")
 @click.pass_obj
 def mock(clock: Clock, /, **flags: Any) -> int:
     """Serve a mock scheduler on loopback."""
@@ -177,7 +184,7 @@ def demo(clock: Clock) -> int:
 
 
 @program.command(hidden=True)
-@click.argument("path")
+@click.argument("path", type=click.Path(exists=True, dir_okay=False))
 @click.pass_obj
 def form(clock: Clock, /, path: str) -> int:
     """Run the task whose form a Controller has pasted into the script template at PATH."""

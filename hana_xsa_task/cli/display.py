@@ -37,7 +37,9 @@ def is_terminal() -> bool:
 
 
 def paint(text: str, colour: str) -> str:
-    plain = os.environ.get("NO_COLOR") or not is_terminal()
+    # Windows' classic console would print the codes. Windows Terminal announces itself.
+    classic = os.name == "nt" and "WT_SESSION" not in os.environ
+    plain = classic or os.environ.get("NO_COLOR") or not is_terminal()
     return text if plain else click.style(text, fg=colour)
 
 

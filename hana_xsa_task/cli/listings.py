@@ -43,7 +43,7 @@ def history(desk: Desk, *, limit: str) -> Document:
     recurring = _recurring(desk, job)
     runs = [_run(desk, *row) for row in upkeep.history(desk.scheduler, job, int(limit))]
     desk.say(f"History of {job.name}" + ("." if job.active else ", which is inactive."))
-    _show_recurring(desk, recurring)
+    _show_recurring(desk, recurring, from_column=1)
     _show_runs(desk, runs)
     return {"job_name": job.name, "job_id": job.id, "schedules": recurring, "runs": runs}
 
@@ -81,6 +81,7 @@ def _run(desk: Desk, schedule: Schedule, run: Run | None) -> Document:
     return {
         "schedule_id": schedule.id,
         "run_id": run and run.id,
+        "recurring": bool(schedule.recurrence),
         "launch_id": attempt and attempt.launch,
         "attempt": attempt and attempt.number,
         "started_by": f"launch {attempt.launch}, attempt {attempt.number}"
@@ -96,14 +97,14 @@ def _run(desk: Desk, schedule: Schedule, run: Run | None) -> Document:
     }
 
 
-def _show_recurring(desk: Desk, schedules: Sequence[Document]) -> None:
+def _show_recurring(desk: Desk, schedules: Sequence[Document], from_column: int = 0) -> None:
     desk.say("")
     if not schedules:
         desk.say("No recurring schedules.")
         return
     header = ["JOB", "RECURRING SCHEDULE", "ACTIVE", "WHEN", "NEXT RUN", "DESCRIPTION", "DATA"]
     rows = [entry | {"active": _yes(entry["active"])} for entry in schedules]
-    desk.table(header, [list(row.values()) for row in rows])
+    desk.table(header[from_column:], [list(row.values())[from_column:] for row in rows])
 
 
 def _show_runs(desk: Desk, runs: Sequence[Document]) -> None:
@@ -117,9 +118,9 @@ def _show_runs(desk: Desk, runs: Sequence[Document]) -> None:
         took = run["duration"]
         duration = [None, None] if took is None else [span(took), bar(took / longest, _BAR)]
         origin, error = excerpt(desk.secrets.hide(run["started_by"]), 60), run["error"] or ""
-        rows.append([run["started_at"], run["result"], *duration, run["schedule_id"], origin])
-        rows[-1].append(excerpt(error, 100))
-    desk.table(["STARTED", "RESULT", "TOOK", "", "SCHEDULE", "STARTED BY", "ERROR"], rows)
+        key = run["run_id" if run["recurring"] else "schedule_id"]
+        rows.append([run["started_at"], run["result"], *duration, key, origin, excerpt(error, 100)])
+    desk.table(["STARTED", "RESULT", "TOOK", "", "ID TO WATCH", "STARTED BY", "ERROR"], rows)
 
 
 def _yes(value: bool) -> str:

@@ -38,6 +38,10 @@ class Desk:
         client = connect(self.fields, self.inputs.clock, self.secrets, self.inputs.prompt())
         return scheduler_for(self.fields, client)
 
+    @property
+    def dry_run(self) -> bool:
+        return isinstance(self.fields, Fields) and self.fields.dry_run
+
     def job(self) -> Job:
         assert isinstance(self.fields, Fields)
         return self.scheduler.job(self.fields.job_name)

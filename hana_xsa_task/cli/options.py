@@ -104,7 +104,11 @@ class Inputs:
             raise Invalid(**{piped[0]: f"cannot share standard input with {piped[1]}"})
         if not self._piped_password:
             return fields
-        password = read_text("password", STDIN, self.clock).removesuffix("\n").removesuffix("\r")
+        if ask := self.prompt():  # Nothing is piped, and what is typed must not be echoed.
+            password = ask(fields.user or "the user")
+        else:
+            password = read_text("password", STDIN, self.clock)
+            password = password.removesuffix("\n").removesuffix("\r")
         return parse(model, self.values | {"password": password})
 
     def prompt(self) -> Callable[[str], str] | None:

@@ -27,8 +27,7 @@ def serve(
     try:
         mock = MockScheduler(_scenario(scenario, clock), tls=_tls(tls_cert, tls_key), port=port)
         if write_key:
-            with Path(write_key).open("x", encoding="utf-8") as file:
-                json.dump(mock.service_key(), file, indent=2)
+            _write_key(Path(write_key), mock)
     except Invalid as error:
         Report().diagnostic(error.explain({}))
         return 20
@@ -49,6 +48,13 @@ def serve(
         _say(f"  echo {shlex.quote(mock.password)}| {shlex.join(run)}")
         clock.sleep(math.inf)
     return 0
+
+
+def _write_key(path: Path, mock: MockScheduler) -> None:
+    key = mock.service_key()
+    if path.exists() and key["uaa"]["clientid"].encode() not in path.read_bytes():
+        raise Invalid(write_key=f"{path} exists, and is not a key of the mock")
+    path.write_text(json.dumps(key, indent=2), encoding="utf-8")
 
 
 def _scenario(path: str | None, clock: Clock) -> Scenario | None:

@@ -11,13 +11,14 @@ from ..clock import Interrupted
 from ..schedulers.model import Schedule
 from ..transport.failures import Failure, Unavailable
 from .context import Context
-from .decide import Wish, may_start
+from .decide import SOON, Wish, may_start
 from .look import Look, glance
 from .marker import Claim
 
 # In request timeouts: two to write and check the claim, one to start, two to find a late start.
 _TIME_TO_START = 2
 _LIFE = 5
+_SLOW = "Check the scheduler's health; for a slow one, raise request_timeout."
 
 
 class Claims:
@@ -33,10 +34,12 @@ class Claims:
 
     def take(self, look: Look) -> bool:
         """Whether we may start now, on the strength of `look`. Call `release` either way."""
-        if not self._editor:
-            return True
         context = self._context
         began, timeout = context.clock.now(), context.fields.request_timeout
+        if began - look.taken > max(SOON, _TIME_TO_START * timeout):  # It rode out an outage.
+            raise Unavailable("The look at the job is too old to start on.", _SLOW)
+        if not self._editor:
+            return True
         # The second that is added makes up for the one that a Date header leaves out.
         until = math.ceil(context.server_time() + _LIFE * timeout + 1)
         claim = Claim(self._wish.launch, os.urandom(6).hex(), until)
@@ -58,9 +61,7 @@ class Claims:
             raise trouble
         self._held = shown[0]
         if context.clock.now() - began >= _TIME_TO_START * timeout:
-            raise Unavailable(
-                "The scheduler answers too slowly for a safe start.", "Raise request_timeout."
-            )
+            raise Unavailable("The scheduler answers too slowly for a safe start.", _SLOW)
         return may_start(look, after, self._wish)
 
     def release(self) -> None:
@@ -89,7 +90,7 @@ class Claims:
     def _delete(self, schedule: Schedule) -> None:
         context = self._context
         try:
-            if editor := context.scheduler.editor:
-                editor.delete(schedule, patience=context.fields.request_timeout)
+            if self._editor:  # A launch that needs no claim leaves the tidying to those that do.
+                self._editor.delete(schedule, patience=context.fields.request_timeout)
         except Failure as failure:
             context.journal.warn(failure.explain(f"Claim {schedule.id} is left to expire."))

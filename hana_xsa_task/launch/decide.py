@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from ..fields import Fields
-from ..schedulers.model import Phase, Schedule
+from ..schedulers.model import Phase, Run, Schedule
 from .look import Look
 from .marker import Attempt, Claim
 from .verdict import Standing, live_runs, standing
 
-_SOON = 60
+SOON = 60
 
 
 class Wish(NamedTuple):
@@ -85,8 +85,10 @@ def rerun(look: Look, first: Look, wish: Wish) -> Attach | Conflict | None:
     fields = wish.fields
     stands = standing(schedule, look.now, fields.stale_after)
     # An attempt that ended after our first look is reported, not repeated.
-    was_over = schedule.id in first.ids and not stands.under_way
-    asked_again = fields.run_again or fields.run_again_after == schedule.id
+    was_over = schedule.id in first.ids and not (
+        stands is Standing.PENDING or occupying(schedule, look.now, fields.stale_after)
+    )
+    asked_again = fields.run_again or schedule.id in (fields.run_again_after or "").split()
 
     if was_over and (asked_again or stands in (Standing.FAILED, Standing.WITHDRAWN)):
         return None
@@ -111,9 +113,15 @@ def is_live(schedule: Schedule, now: float, stale_after: float) -> bool:
         not schedule.recurrence
         and not schedule.begun
         and _may_fire(schedule, now)
-        and (schedule.due or now) <= now + _SOON
+        and (schedule.due or now) <= now + SOON
     )
-    return about_to_fire or bool(live_runs(schedule, now, stale_after))
+    return about_to_fire or bool(occupying(schedule, now, stale_after))
+
+
+def occupying(schedule: Schedule, now: float, stale_after: float) -> list[Run]:
+    """The runs that keep the job busy. One whose status we do not know does, until it has ended."""
+    runs = live_runs(schedule, now, stale_after)
+    return [run for run in runs if run.phase is Phase.RUNNING or not run.ended]
 
 
 def rival_claims(look: Look, now: float, wish: Wish) -> list[Claim]:
@@ -141,7 +149,7 @@ def to_switch_off(look: Look, fields: Fields) -> list[Schedule]:
 def will_fire_again(schedule: Schedule, now: float) -> bool:
     """A cron date in the past, as people set it to retire a schedule, has no next firing."""
     queued = any(run.phase is Phase.PENDING for run in schedule.runs or ())
-    ahead = queued if schedule.due is None else schedule.due > now - _SOON
+    ahead = queued if schedule.due is None else schedule.due > now - SOON
     return bool(schedule.recurrence) and _may_fire(schedule, now) and ahead
 
 

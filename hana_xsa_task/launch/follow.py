@@ -11,10 +11,13 @@ from ..text import span
 from ..transport.failures import Failure
 from . import wording
 from .context import Context
+from .look import LOOK_AGAIN_AFTER
 from .pacing import next_gap
 from .verdict import Standing, age
 
+# A schedule may turn inactive a while before its run shows.
 _TIME_TO_SHOW_A_RUN = 30
+_TIME_TO_SETTLE = 5
 _JITTER = 0.1
 
 
@@ -28,6 +31,7 @@ class Follower:
         self._since = 0.0  # When we first saw it stand so.
         self._origin = 0.0  # When it began to, as well as we can tell.
         self._last_pending = -math.inf
+        self._withdrew = False
 
     def follow(self) -> Ended:
         context = self._context
@@ -36,7 +40,7 @@ class Follower:
             Standing.PENDING: fields.start_timeout,
             Standing.RUNNING: fields.stale_after,
             Standing.UNREADABLE: fields.outage_timeout,
-            Standing.SILENT: _TIME_TO_SHOW_A_RUN if self._schedule.active else 2,
+            Standing.SILENT: _TIME_TO_SHOW_A_RUN if self._schedule.active else LOOK_AGAIN_AFTER,
         }
         last_chance = clock.now() + fields.start_timeout + fields.stale_after
         while True:
@@ -44,9 +48,9 @@ class Follower:
             left = min(self._since + patience.get(stands, 0), last_chance) - clock.now()
             if left > 0:
                 journal.sleep(min(self._gap(), left), stands.name.lower())
-            elif stands is not Standing.PENDING or context.watching or journal.withdrawing:
+            elif stands is not Standing.PENDING or context.watching or self._withdrew:
                 return self.conclude(stands)
-            elif self.withdraw() is Standing.WITHDRAWN:
+            elif self.withdraw(_TIME_TO_SETTLE) is Standing.WITHDRAWN:
                 ended = self.conclude(Standing.WITHDRAWN)
                 late = f"The scheduler did not fire the job within {span(fields.start_timeout)}"
                 return Ended(ended.outcome, f"{late}: check its health. {ended.message}")
@@ -54,13 +58,17 @@ class Follower:
     def poll(self) -> Standing:
         return self._see(self._context.scheduler.read(self._schedule))
 
-    def withdraw(self) -> Standing:
+    def report(self) -> Ended:
+        """The verdict on a finished schedule that the last look has read."""
+        return self.conclude(self._see(self._schedule))
+
+    def withdraw(self, settle: float) -> Standing:
         """Keep our schedule from firing hours later, when nobody expects it."""
         mark = self._context.journal.attempt
         assert mark
-        self._context.journal.withdrawing = True
-        withdrawn = str(replace(mark, withdrawn=True))
-        return self._see(self._context.scheduler.withdraw(self._schedule, withdrawn))
+        self._withdrew, withdrawn = True, str(replace(mark, withdrawn=True))
+        stands = self._see(self._context.scheduler.withdraw(self._schedule, withdrawn, settle))
+        return Standing.WITHDRAWN if stands is Standing.SILENT else stands  # Off, but unmarked.
 
     def conclude(self, stands: Standing) -> Ended:
         """Fetch the log, which cannot change the verdict, and put the verdict into words."""

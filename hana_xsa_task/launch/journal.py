@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from ..clock import Clock
 from ..diagnostics import logger
@@ -27,10 +27,10 @@ class Journal:
         """The marker of that schedule."""
         self.in_doubt: Attempt | None = None
         """A start that was sent, or is being sent, and that may or may not have worked."""
+        self.earlier: Literal["unlisted", "unread", "known"] = "unlisted"
+        """How much we know of the launch id's earlier attempts."""
         self.queued_behind: str | None = None
         self.switches: Counter[str] = Counter()
-        self.withdrawing = False
-        """We saw our schedule unfired, and have begun to withdraw it."""
         self._clock = clock
         self._on_event = on_event
         self._began = self._last_told = clock.now()
@@ -49,9 +49,9 @@ class Journal:
         for run in (schedule.begun or schedule.runs or ())[-1:]:
             self.learn(
                 run_id=run.id,
-                run_status=run.status,
-                run_state=run.state,
-                http_status=run.http_status,
+                run_status=self._hide(run.status),
+                run_state=self._hide(run.state),
+                http_status=self._hide(run.http_status),
                 scheduled_at=stamp(run.scheduled),
                 started_at=stamp(run.started),
                 completed_at=stamp(run.ended),
@@ -95,7 +95,8 @@ class Journal:
         return self.progress.run_id, self.progress.run_status, self.progress.run_state
 
     def _hidden(self, line: LogLine) -> LogLine:
-        def hide(part: Any) -> Any:
-            return self.secrets.hide(part) if isinstance(part, str) else part
-
+        hide = self._hide
         return LogLine(hide(line.time), hide(line.type), hide(line.code), hide(line.text))
+
+    def _hide(self, value: Any) -> Any:
+        return self.secrets.hide(value) if isinstance(value, str) else value

@@ -10,15 +10,16 @@ from .marker import Attempt, Claim
 from .verdict import Standing
 
 _LATEST = 3
-_TIME_TO_SHOW_A_RUN = 2
+LOOK_AGAIN_AFTER = 2
 
 
 @dataclass(frozen=True)
 class Look:
-    """A job at the scheduler's time `now`."""
+    """A job at the scheduler's time `now`, which is `taken` on our own clock."""
 
     job: Job
     now: float
+    taken: float = 0
 
     @cached_property
     def ids(self) -> set[str]:
@@ -56,7 +57,7 @@ def glance(context: Context) -> Look:
     """List the job, and read no runs."""
     job = context.scheduler.job(context.fields.job_name)
     context.journal.learn(job_id=job.id)
-    return Look(job, context.server_time())
+    return Look(job, context.server_time(), context.clock.now())
 
 
 class Looker:
@@ -73,11 +74,14 @@ class Looker:
         listed = glance(self._context)
         wanted = self._wanted(listed)
         self._seen = listed.ids
+        journal, own = self._context.journal, listed.latest(self._launch)
+        journal.earlier = "unread" if own and own[1].id not in self._finished else "known"
         schedules = tuple(
             self._read(item, listed) if item.id in wanted and item.runs is None else item
             for item in listed.job.schedules
         )
-        return Look(replace(listed.job, schedules=schedules), listed.now)
+        journal.earlier = "known"
+        return replace(listed, job=replace(listed.job, schedules=schedules))
 
     def _wanted(self, listed: Look) -> set[str]:
         """Other inactive one-time schedules are finished, and cost no request."""
@@ -99,7 +103,7 @@ class Looker:
         context = self._context
         found = context.scheduler.read(schedule)
         if context.standing(found) is Standing.SILENT and self._may_be_firing(schedule, listed):
-            context.clock.sleep(_TIME_TO_SHOW_A_RUN)
+            context.clock.sleep(LOOK_AGAIN_AFTER)
             found = context.scheduler.read(schedule)
         found = found or replace(schedule, active=False, runs=())
         if context.standing(found).under_way:

@@ -25,6 +25,8 @@ class Parameters:
         self._to_copy = bool(fields.copy_data or fields.copy_data_from)
         self.text: str | None = None
         """What the scheduler is sent. None: no parameters."""
+        for key in (key for key, text in fields.set.items() if not text):
+            context.journal.warn(f"{key} is set to an empty text. Is a variable missing?")
         if self._to_copy:
             context.scheduler.encode(None, {})  # Whatever else a start lacks is known now.
             options = {"copy": fields.copy_data_from or True, "set": fields.set}
@@ -60,7 +62,7 @@ class Parameters:
             raise Ended(
                 Outcome.NOT_STARTED,
                 f"The data of {name(source)} {error}. {NOTHING_STARTED} "
-                "Correct that schedule, or give the data as a file.",
+                "Correct that, or give the data as a file.",
             ) from None
         tell = context.journal.tell
         tell("data", f"Copying the data of {name(source)}." + ("" if data else " It has none."))

@@ -14,18 +14,19 @@ _MOST_SWITCHES = 3
 
 def switch_off(context: Context, schedules: list[Schedule]) -> None:
     journal, editor = context.journal, context.scheduler.editor
+    assert editor  # The field is refused for a scheduler without one.
     for schedule in schedules:
         name, undo = wording.name(schedule), wording.command(context, "activate", schedule.id)
-        if not editor or journal.switches[schedule.id] >= _MOST_SWITCHES:
+        if journal.switches[schedule.id] >= _MOST_SWITCHES:
             raise Failure(f"Recurring {name} does not stay off.", "Find out what switches it on.")
         try:
             editor.switch(schedule, active=False)
-        except Interrupted:
-            journal.tell("switched_off", f"May have switched off {name}. To undo: {undo}")
-            raise
-        except Failure as failure:
-            what = f"Recurring {name} could not be switched off: {failure.what}"
-            raise Failure(what, failure.advice) from None
+        except (Failure, Interrupted) as error:
+            if error.unclear:
+                journal.tell("switched_off", f"May have switched off {name}. To undo: {undo}")
+            if isinstance(error, Interrupted):
+                raise
+            raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
         journal.switches[schedule.id] += 1
         journal.learn(switched_off=tuple(journal.switches))
         journal.tell("switched_off", f"Switched off {name}. To undo: {undo}")

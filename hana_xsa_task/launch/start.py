@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..clock import Interrupted
 from ..outcome import Ended, Invalid, Outcome
 from ..schedulers.model import Schedule
 from ..transport.failures import Failure, Unavailable
@@ -37,10 +38,11 @@ class Starter:
             self._check(look, step)
             if self._context.fields.dry_run:
                 raise self._plan(look, step)
+            if isinstance(step, Attach):
+                self._attach(step)  # Before any request, so that a cancel knows of the run.
             self.claims.sweep(look)
             match step:
                 case Attach():
-                    self._attach(step)
                     return look
                 case GiveWay() | AwaitClaim():
                     self._queue.wait_for(step)
@@ -57,7 +59,7 @@ class Starter:
         if isinstance(step, Conflict):
             raise Invalid(
                 launch_id=f"attempt {step.attempt.number} of this launch was started with other "
-                "data; use a new launch id, or set run_again once it has ended"
+                "data; use a new launch id, or run_again once it has ended"
             )
         if isinstance(step, Attach):
             return
@@ -112,15 +114,15 @@ class Starter:
         now = int(context.server_time())
         attempt = Attempt(step.sequence, self._wish.launch, step.number, now, self._wish.digest)
         journal.log.debug("starting", data=self._parameters.text)
-        context.clock.check()
         journal.in_doubt = attempt
         try:
             schedule = context.scheduler.start(look.job, str(attempt), self._parameters.text)
-        except Failure as failure:
-            if not failure.unclear:
+        except (Failure, Interrupted) as error:
+            if not error.unclear:
                 journal.in_doubt = None
+            if not error.unclear or isinstance(error, Interrupted):
                 raise
-            schedule = self._recover(attempt, failure)
+            schedule = self._recover(attempt, error)
         journal.adopt(schedule, attempt)
         self.started = True
         journal.tell("started", f"Started attempt {attempt.number} as schedule {schedule.id}.")

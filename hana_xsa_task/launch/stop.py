@@ -12,7 +12,7 @@ from .verdict import Standing
 
 GRACE = 3.5  # An agent kills a task 10 s after it cancels it; we promise 5.
 _SEARCH = 1.5
-_TIME_TO_ABORT = 1
+_TIME_TO_SETTLE = 1
 
 
 def stop(context: Context, signal: int | None) -> Ended:
@@ -36,22 +36,20 @@ def _settle(context: Context, *, cancelled: bool) -> Ended:
             return wording.lost_track(context, "The start was sent, and no reply has come.")
         journal.adopt(schedule, attempt)
     if not journal.schedule:
-        if context.watching:
-            return wording.lost_track(context, "The run had not been found yet.")
+        if context.watching or journal.earlier == "unread":
+            return wording.lost_track(context, "The run had not been read yet.")
         if journal.queued_behind:
             return busy(journal.queued_behind, "A re-run is safe.")
-        return Ended(Outcome.NOT_STARTED, f"{wording.NOTHING_STARTED} A re-run is safe.")
+        return Ended(Outcome.NOT_STARTED, f"{wording.nothing_started(context)} A re-run is safe.")
 
-    follower = Follower(context)
-    may_abort = cancelled and not context.watching
-    if context.standing(journal.schedule) is Standing.RUNNING:  # Say so before asking again.
-        return _leave_or_abort(context, follower, may_abort)
-    stands = follower.poll()
-    half_withdrawn = stands is Standing.SILENT and journal.withdrawing
-    if (stands is Standing.PENDING or half_withdrawn) and not context.watching:
-        stands = follower.withdraw()
-    if stands is Standing.RUNNING:
-        return _leave_or_abort(context, follower, may_abort)
+    # Act on what was last seen: there may be no time to ask first, or no answer.
+    follower, stands = Follower(context), context.standing(journal.schedule)
+    if stands is Standing.PENDING and not context.watching:
+        stands = follower.withdraw(_TIME_TO_SETTLE)
+    elif stands is not Standing.RUNNING:
+        stands = follower.poll()
+    if stands is Standing.RUNNING and not journal.schedule.begun[-1].aborting:
+        return _leave_or_abort(context, follower, cancelled and not context.watching)
     return follower.conclude(stands)
 
 
@@ -67,7 +65,7 @@ def _leave_or_abort(context: Context, follower: Follower, may_abort: bool) -> En
         return follower.conclude(follower.poll())
     journal.tell("stopping", "Aborting the job.")
     if (stands := follower.poll()).under_way:
-        context.clock.sleep(_TIME_TO_ABORT)
+        context.clock.sleep(_TIME_TO_SETTLE)
         stands = follower.poll()
     ended = follower.conclude(stands)
     return Ended(ended.outcome, f"The scheduler was told to abort the job. {ended.message}")

@@ -5,13 +5,14 @@ import shlex
 import subprocess
 
 from ..fields import FIELDS
+from ..files import STDIN
 from ..outcome import Ended, Outcome
-from ..schedulers.model import Schedule
+from ..schedulers.model import Phase, Schedule
 from ..text import excerpt, span, stamp
 from . import marker
 from .context import Context
-from .decide import Attach, AwaitClaim, GiveWay, Step
-from .verdict import Standing, age, live_runs
+from .decide import Attach, AwaitClaim, GiveWay, Step, occupying
+from .verdict import Standing, age
 
 NOTHING_STARTED = "Nothing was started."
 
@@ -21,6 +22,7 @@ def command(context: Context, name: str, *arguments: str) -> str:
     words = ["hana-xsa-task", name, context.fields.job_name, *arguments]
     for field in ("system", "base_url", "user", "service_key", "ca_bundle", "insecure"):
         if (value := getattr(context.fields, field)) != FIELDS[field].default:
+            value = "KEY_FILE" if value == STDIN else value
             words += [f"--{field.replace('_', '-')}", *([] if value is True else [str(value)])]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
@@ -32,12 +34,36 @@ def watch_command(context: Context) -> str:
     return command(context, "watch", "--launch-id", progress.launch_id or "")
 
 
+def nothing_started(context: Context) -> str:
+    if context.watching:
+        return "The run could not be looked at, and may be running."
+    if context.fields.launch_id and context.journal.earlier == "unlisted":
+        return f"{NOTHING_STARTED} Earlier tries of this launch id could not be checked."
+    return NOTHING_STARTED
+
+
 def lost_track(context: Context, cause: str) -> Ended:
     return Ended(
         Outcome.UNKNOWN,
-        f"{cause} The job may be running or may have run: do not start it again before you know. "
+        f"{cause} The job may be running or may have run. {_re_run(context)}"
         f"Find out with: {watch_command(context)}",
     )
+
+
+def _re_run(context: Context) -> str:
+    """What the same command would do to a job that may be running."""
+    if context.watching:
+        return ""
+    if context.fields.run_again:
+        return "Do not re-run with run_again on: that could run it twice. "
+    if context.fields.launch_id:
+        return "A re-run with this launch id attaches to it. "
+    launch_id = context.journal.progress.launch_id
+    return f"A re-run attaches to it only with the launch id {launch_id}, else it runs it again. "
+
+
+def run_again(context: Context) -> str:
+    return f"set run_again_after to {context.journal.progress.schedule_id} to run it again"
 
 
 def conclusion(context: Context, stands: Standing) -> Ended:
@@ -52,18 +78,24 @@ def conclusion(context: Context, stands: Standing) -> Ended:
     said = f": {error}" if error else ""
     follow = f"Follow it with: {watch_command(context)}"
     check = (
-        "The job may be running or may have run. Check the application before you start it "
-        f"again with run_again. To look again: {watch_command(context)}"
+        "The job may be running or may have run. Check the application, and only then "
+        f"{run_again(context)}. To look again: {watch_command(context)}"
+    )
+    marked = context.standing(schedule) is Standing.WITHDRAWN
+    restart = (
+        "A re-run starts it" if marked else f"SAP did not record that, so {run_again(context)}"
+    )
+    goes_on = (
+        "is being aborted" if last and last.aborting else "is still running: the job continues"
     )
     messages = {
         Standing.SUCCEEDED: f"{run} ended {status}{took}.",
         Standing.FAILED: f"{run} ended {status}{took}{said}. "
         "Fix the cause; a re-run then starts the job again.",
         Standing.WITHDRAWN: f"{about} was withdrawn before it fired. "
-        "The job did not run and is not running. A re-run starts it.",
+        f"The job did not run and is not running. {restart}.",
         Standing.PENDING: f"{about} has not fired yet, but still may. {follow}",
-        Standing.RUNNING: f"{run} is still running: the job continues. "
-        f"A re-run with this launch id attaches to it. {follow}",
+        Standing.RUNNING: f"{run} {goes_on}. {_re_run(context)}{follow}",
         Standing.UNREADABLE: f"{run} has the status {status}, which is not known. {check}",
         Standing.UNKNOWN: f"{run} ended {status}{said}, which does not say how it went. {check}",
         Standing.DISPUTED: f"{about} has several runs, and their results differ. {check}",
@@ -85,10 +117,11 @@ def obstacle(context: Context, step: GiveWay | AwaitClaim) -> str:
             f"(if it died, its claim expires at {stamp(step.claim.until)})"
         )
     schedule = step.schedule
-    for run in live_runs(schedule, now, context.fields.stale_after):
+    for run in occupying(schedule, now, context.fields.stale_after):
         seconds = age(run, schedule, now)
+        doing = "running" if run.phase is Phase.RUNNING else f"in the unknown status {run.status}"
         since = "" if seconds is None else f" for {span(seconds)}"
-        return f"run {run.id} of {name(schedule)}, running{since}"
+        return f"run {run.id} of {name(schedule)}, {doing}{since}"
     if schedule.begun or not schedule.active:
         return f"{name(schedule)}, which was started while this launch looked"
     due = "due now" if schedule.due is None else f"due at {stamp(schedule.due)}"

@@ -40,6 +40,7 @@ class Run:
     ended: float | None = None
     log: tuple[LogLine, ...] = ()
     error: str = ""
+    aborting: bool = False
 
     @property
     def duration(self) -> float | None:
@@ -116,8 +117,12 @@ class Scheduler(Protocol):
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         """Run the job now. Sent once: a Failure says whether it may have worked."""
 
-    def withdraw(self, schedule: Schedule, description: str) -> Schedule | None:
-        """Keep a schedule from firing, and read it. It has `description` if that worked."""
+    def withdraw(self, schedule: Schedule, description: str, settle: float) -> Schedule | None:
+        """Keep a schedule from firing, if it has not, and read it.
+
+        It has `description` if that worked and was recorded. A run may take `settle` seconds
+        to show.
+        """
 
     def abort(self, schedule: Schedule) -> bool:
         """Stop a run that has begun. False, at once, if this scheduler cannot."""

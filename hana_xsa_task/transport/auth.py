@@ -5,6 +5,7 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
+from ..clock import Interrupted
 from ..redaction import Secrets
 from .client import Client
 from .failures import Failure, Refused
@@ -55,8 +56,8 @@ class OAuth:
             self._token, life = self._issuer.once("POST", "/oauth/token", _token, self._form, form)
         except Refused as refused:  # Not to be taken for the scheduler's answer.
             raise Failure(refused.what, "Check the uaa part of the service key.") from None
-        except Failure as failure:
-            failure.unclear = False  # The request that needed the token was never sent.
+        except (Failure, Interrupted) as error:
+            error.unclear = False  # The request that needed the token was never sent.
             raise
         finally:
             self._issuer.wire.close()

@@ -127,7 +127,7 @@ class Client:
 
         def give_up(state: RetryCallState) -> NoReturn:
             failure, tried = _failure(state), span(self.clock.now() - began)
-            raise Outage(f"{failure.what} Tried for {tried}.", failure.advice)
+            raise Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
 
         return Retrying(
             retry=retry_if_exception_type(Unavailable),

@@ -55,11 +55,11 @@ def connect(
     return ready
 
 
-def account(fields: Connection) -> tuple[str, str]:
+def account(fields: Connection, missing_is: str) -> tuple[str, str]:
     """The base URL and the user, where no service key stands in for them."""
     if not fields.base_url or not fields.user:
         missing = [name for name in ("base_url", "user") if not getattr(fields, name)]
-        raise Invalid(**dict.fromkeys(missing, "is required, unless a service_key is given"))
+        raise Invalid(**dict.fromkeys(missing, missing_is))
     if ":" in fields.user:
         raise Invalid(user="must not hold a colon; the password has a field of its own")
     _require_tls("base_url", fields.base_url, fields)
@@ -67,15 +67,16 @@ def account(fields: Connection) -> tuple[str, str]:
 
 
 def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Login:
-    url, user = account(fields)
+    url, user = account(fields, "is required, unless a service_key is given")
+    vault = Vault(url, user, clock)
     try:
-        password = fields.password or Vault(url, user, clock).get()
+        password = fields.password or vault.get()
     except Invalid:
         if not prompt:
             raise
         password = None
     if not password and prompt:
-        password = prompt(f"{user} at {url}")
+        password = prompt(vault.account)
     if not password:
         raise Invalid(password=f"is required; store it with `hana-xsa-task login`, or {OTHER_WAYS}")
     return Login(url, user, password)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..data import Number
 from ..redaction import Secrets
-from ..text import excerpt
+from ..text import excerpt, span
 from .failures import Failure, Refused, Unavailable
 from .wire import Reply
 
@@ -48,24 +48,29 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
             unclear=True,
         )
     body = document(reply)
-    code, words = _error(body) or ("", reply.body[:65536].decode(errors="replace"))
+    # JSON is written anew, because a server's own escapes could disguise a secret.
+    whole = reply.body[:65536].decode(errors="replace") if body is None else json.dumps(body)
+    code, words = _error(body) or ("", whole)
     words = secrets.hide(words)
     said = excerpt(re.sub(r"<[^<>]*>", " ", words) if body is None else words, 300).rstrip(".")
     what = f"{status}: {host} answered" + (f' "{said}".' if said else " with no explanation.")
     # A platform's router answers 404, not in JSON, while the application behind it restarts.
     restarting = known and reply.status == 404 and body is None
     if reply.status >= 500 or reply.status in (408, 429) or restarting:
+        wait = _retry_after(reply)
+        what += f" It asks to wait {span(wait)}." if wait else ""
         unavailable = Unavailable(
             what, "Check the scheduler's health.", unclear=not asks_to_wait(reply)
         )
-        unavailable.retry_after = _retry_after(reply)
+        unavailable.retry_after = wait
         return unavailable
     advice = {
         403: "Check the user's authorisations.",
         404: "Check base_url: it must be the address of the scheduler's API.",
         407: "Check the credentials in the proxy variables.",
     }
-    refused = Refused(what, advice.get(reply.status, ""))
+    # A status of some proxy's own invention proves nothing about the server behind it.
+    refused = Refused(what, advice.get(reply.status, ""), unclear=reply.status not in responses)
     refused.status, refused.code, refused.said = reply.status, code, said
     refused.headers = reply.headers
     return refused

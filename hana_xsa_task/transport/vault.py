@@ -8,14 +8,15 @@ from ..outcome import Invalid
 
 T = TypeVar("T")
 
-TIME_LIMIT = 3
-OTHER_WAYS = "give it with --password-stdin, in HANA_XSA_PASSWORD, or in a service_key"
+OTHER_WAYS = "give each command --password-stdin, HANA_XSA_PASSWORD or a service_key"
 
 
 class Vault:
     """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
 
     def __init__(self, url: str, user: str, clock: Clock) -> None:
+        self.account = f"{user} at {url}"
+        self.time_limit = 3
         self._entry = f"hana-xsa-task:{url}", user
         self._clock = clock
 
@@ -37,11 +38,11 @@ class Vault:
         import keyring
 
         try:
-            return self._clock.call(lambda: action(keyring), TIME_LIMIT)
+            return self._clock.call(lambda: action(keyring), self.time_limit)
         except Interrupted:
             raise
         except Overdue:
-            cause = f"the keyring did not answer within {TIME_LIMIT}s"
+            cause = f"the keyring did not answer within {self.time_limit}s"
         except Exception as error:  # Each back end has errors of its own.
             cause = f"there is no usable keyring ({type(error).__name__})"
         raise Invalid(password=f"{cause}; {OTHER_WAYS}")

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
-from ..clock import Clock, Overdue
+from ..clock import Clock, Interrupted, Overdue
 from ..redaction import Secrets
 from ..text import span
 from ..values import is_loopback
@@ -65,6 +65,8 @@ class Wire:
             exchange.call_off()
             if isinstance(error, Overdue | requests.RequestException):
                 raise self._explain(error, exchange.sent) from None
+            if isinstance(error, Interrupted):
+                error.unclear = exchange.sent
             raise
 
     def close(self) -> None:
@@ -96,7 +98,7 @@ class Wire:
         if sent:
             return Unavailable(
                 f"{self.host} gave no complete reply ({why}).",
-                "Check the scheduler and the network; for a slow one, raise request_timeout.",
+                "Check base_url (http or https) and the scheduler; if slow, raise request_timeout.",
                 unclear=True,
             )
         if self._proxy:

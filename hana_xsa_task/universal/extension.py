@@ -82,7 +82,9 @@ def _fields(sent: Mapping[str, Any]) -> Fields:
     """
     fields = form.read(sent)
     if green := sent.get("green_schedule_id"):
-        return fields.model_copy(update={"run_again_after": green})
+        return fields.model_copy(
+            update={"run_again_after": f"{green} {fields.run_again_after or ''}"}
+        )
     if sent.get("outcome") == Outcome.SUCCEEDED:
         return fields.model_copy(update={"run_again": True})
     return fields

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..clock import Clock
 from ..fields import DATA_SOURCES, FIELDS, ONLY_FOR, Fields, default_text, parse
+from ..files import read_text
 from ..outcome import Invalid
 
 
@@ -48,11 +50,13 @@ FORM = [
     Entry("set", "Set Parameters"),
     Entry("if_running", "If Already Running"),
     Entry("timeout", "Timeout"),
-    Entry("launch_id", "Launch ID"),  # Never hidden: a Controller blanks what it hides.
+    # A Controller blanks what it hides, and these two are not safe when blank.
+    Entry("launch_id", "Launch ID"),
+    Entry("wait", "Wait for the End"),
     Entry("dry_run", "Dry Run"),
     Entry("advanced", "Advanced", hint="Show the rare fields. Hidden fields keep their defaults."),
+    Entry("run_again_after", "Run Again After", _ADVANCED),
     Entry("run_again", "Run Again", _ADVANCED),
-    Entry("wait", "Wait for the End", _ADVANCED),
     Entry("insecure", "Insecure", _ADVANCED),
     Entry("min_poll_interval", "Shortest Poll Interval", _ADVANCED),
     Entry("request_timeout", "Request Timeout", _ADVANCED),
@@ -80,8 +84,10 @@ def read(sent: Mapping[str, Any]) -> Fields:
         del values["copy_data"]
     if _UNRESOLVED in str(values.get("launch_id")):
         del values["launch_id"]
-    if _UNRESOLVED in str(values.get("set")):
-        raise Invalid(set="holds a variable that the Controller did not resolve")
+    for name in values.keys() & {"set", "data", "data_file"}:
+        text = read_text(name, values[name], Clock()) if name == "data_file" else values[name]
+        if _UNRESOLVED in str(text):
+            raise Invalid(**{name: "holds a ${variable} that the Controller did not resolve"})
     if _state("use_data", form) == "true" and not any(
         _state(name, values) not in ("", "false") for name in (*DATA_SOURCES, "set")
     ):
@@ -104,7 +110,7 @@ def _state(name: str, form: Mapping[str, Any]) -> str:
 
 
 def _is_shown(name: str, form: Mapping[str, Any]) -> bool:
-    """A hidden box may arrive unticked whatever its default, so it must not be believed."""
+    """What the user cannot see must not act, whatever it still holds."""
     if not (condition := ENTRIES[name].show_if):
         return True
     gate, value = condition

@@ -8,10 +8,10 @@ The semicolon shows that a value arrived whole, with any spaces at its end.
 
 import base64
 import re
+from pathlib import Path
 
 from ..clock import Clock
 from ..fields import Fields
-from ..files import read_text
 from ..outcome import Invalid
 from . import form, task
 
@@ -21,7 +21,9 @@ _NOTHING = re.compile(r"\$\{_\w+\('(|ops_\w+|\$\{\w+\})'\)\}")
 
 
 def run(script: str, clock: Clock) -> int:
-    return task.execute(lambda: _fields(read_text("script", script, clock)), clock).exit_code
+    # A byte that is not UTF-8 is kept, so that the field which holds it can be named.
+    text = Path(script).read_bytes().decode(errors="surrogateescape")
+    return task.execute(lambda: _fields(text), clock).exit_code
 
 
 def _fields(text: str) -> Fields:

@@ -20,10 +20,10 @@ NOT_INSTALLED = (
 
 
 def main() -> int:
-    with open(__file__, "rb") as script:  # noqa: PTH123 - pathlib would slow every launch.
+    with open(__file__, "rb") as script:
         given = script.read().partition(b"\n#= command ")[2].partition(b";")[0]
     command = "" if given.startswith(b"$") else binascii.a2b_base64(given).decode().strip(' "')
-    arguments = [command or "hana-xsa-task", "form", __file__]
+    arguments = [os.path.expanduser(command or "hana-xsa-task"), "form", __file__]
     try:
         if os.name != "nt":
             # The command takes this process over, so a cancel and the exit code are its own.

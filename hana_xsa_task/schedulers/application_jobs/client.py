@@ -113,7 +113,7 @@ class ApplicationJobs:
         accepted, messages = self.client.patiently(lambda: self._post(path, verdict))
         if not accepted:
             said = excerpt(self.client.secrets.hide(messages), 500).rstrip(".")
-            raise Invalid(data=f"SAP refuses the parameters: {said}")
+            raise Invalid(parameters=f"SAP refuses them: {said}")
 
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         def parse(result: Any) -> Schedule:
@@ -127,27 +127,35 @@ class ApplicationJobs:
         arguments = self._arguments(job.name, parameters) | {"JobText": description}
         return self._post(call("JobSchedule", arguments), parse)
 
-    def withdraw(self, schedule: Schedule, description: str) -> Schedule | None:
-        # Sent once: what it would do later, to a job that has meanwhile run, is not documented.
-        deleted = self._stop("JobCancel", schedule)
+    def withdraw(self, schedule: Schedule, description: str, settle: float) -> Schedule | None:
+        asked = False
+
+        def cancel_if_unstarted() -> None:
+            # JobCancel would abort a running job, so every try begins with a look.
+            nonlocal asked
+            if (current := self.read(schedule)) and not current.begun:
+                asked = True
+                self._stop("JobCancel", schedule)
+
+        self.client.patiently(cancel_if_unstarted)
         after = self.read(schedule)
-        if deleted and (after is None or all(run.status == "D" for run in after.runs or ())):
+        if asked and not after:
             return replace(schedule, description=description, active=False, runs=())
+        if asked and after and after.begun:
+            self.client.log.warning("The job began as it was withdrawn. SAP may have aborted it.")
         return after
 
     def abort(self, schedule: Schedule) -> bool:
         self.client.patiently(lambda: self._stop("JobAbort", schedule))
         return True
 
-    def _stop(self, function: str, schedule: Schedule) -> bool:
-        """False if there was nothing left to stop."""
+    def _stop(self, function: str, schedule: Schedule) -> None:
+        """The next status tells whether it worked."""
         try:
-            reply = self._odata.post(call(function, _key(schedule)), StatusReply.model_validate)
+            self._odata.post(call(function, _key(schedule)), bool)
         except Refused as refused:
             if refused.code not in (_NO_SUCH_RUN, _NOT_RUNNING):
                 raise
-            return False
-        return not reply.return_code
 
     def _post(self, path: str, read: Callable[[Any], T]) -> T:
         try:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
+from ...clock import Interrupted
 from ...transport.client import Client
 from ...transport.failures import Failure, Refused
 
@@ -61,8 +62,8 @@ class OData:
         """The session keeps the cookies that go with it."""
         try:
             reply = self._client.exchange("GET", ROOT, headers={"X-CSRF-Token": "Fetch"})
-        except Failure as failure:
-            failure.unclear = False  # The POST that needed the token was never sent.
+        except (Failure, Interrupted) as error:
+            error.unclear = False  # The POST that needed the token was never sent.
             raise
         self._token = reply.headers.get("x-csrf-token", "")
         self._client.secrets.add(self._token)

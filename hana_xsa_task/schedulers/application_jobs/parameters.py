@@ -21,6 +21,7 @@ def encode(data: job_data.Data | None, overrides: Mapping[str, str]) -> str | No
     else:
         given = [(1, name, value) for name, value in data.items()]
     known = {name for _, name, _ in given}
+    job_data.check_overrides(known, overrides)
     given += [(1, name, text) for name, text in overrides.items() if name not in known]
     entries = [
         {"STEP_NR": step, "NAME": _name(name), "T_VALUE": _ranges(name, overrides.get(name, value))}

@@ -100,7 +100,7 @@ COLUMNS = ",".join(map(to_pascal, HeaderReply.model_fields))
 def with_status(schedule: Schedule, status: str | None) -> Schedule:
     phase, words = STATUSES.get(status or "", (Phase.UNREADABLE, "not known"))
     [run] = schedule.runs or [Run(schedule.id, phase, status, words)]
-    run = replace(run, phase=phase, status=status, state=words)
+    run = replace(run, phase=phase, status=status, state=words, aborting=status == "c")
     return replace(schedule, active=phase in (Phase.PENDING, Phase.RUNNING), runs=(run,))
 
 

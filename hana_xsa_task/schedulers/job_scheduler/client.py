@@ -11,13 +11,12 @@ from ... import data as job_data
 from ...clock import Interrupted
 from ...text import stamp
 from ...transport.client import Client
-from ...transport.failures import Failure, Refused
+from ...transport.failures import Failure, Refused, Unavailable
 from ..model import DESCRIPTION_LIMIT, Editor, Job, Schedule, no_such_job
 from .replies import JobReply, PageReply, ScheduleReply
 
 _JOBS = "/scheduler/jobs"
 _PAGE_SIZE = 100
-_TIME_TO_SHOW_A_RUN = 1.0
 _YEAR = 365 * 86400
 
 
@@ -45,12 +44,14 @@ class JobScheduler:
 
     def job(self, name: str) -> Job:
         path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
-        try:
-            job = self.client.ask("GET", path, lambda reply: JobReply.model_validate(reply).job())
-        except Refused as refused:
-            if refused.status != 404:
-                raise
-            raise self._missing(name, refused) from None
+
+        def fetch() -> Job:
+            try:
+                return self.client.once("GET", path, lambda it: JobReply.model_validate(it).job())
+            except Refused as refused:
+                raise self._missing(name, refused) if refused.status == 404 else refused from None
+
+        job = self.client.patiently(fetch)
         if job.name.casefold() != name.casefold():
             raise no_such_job(name, self.client.wire.host, [job])
         return job
@@ -60,7 +61,12 @@ class JobScheduler:
             found = ScheduleReply.model_validate(reply).schedule(schedule.job_id, with_runs=True)
             if found.id.casefold() != schedule.id.casefold():
                 raise ValueError("the reply is about another schedule")
-            return found
+            # A sparse reply must not cost the schedule its marker, or the job would start again.
+            return replace(
+                found,
+                description=found.description or schedule.description,
+                recurrence=found.recurrence or schedule.recurrence,
+            )
 
         try:
             return self.client.ask("GET", f"{_path(schedule)}?displayLogs=true", parse)
@@ -79,6 +85,7 @@ class JobScheduler:
     def encode(self, data: job_data.Data | None, overrides: Mapping[str, str]) -> str | None:
         if data is None and not overrides:
             return None
+        job_data.check_overrides(data or {}, overrides)
         parameters = job_data.dump({**(data or {}), **overrides})
         job_data.check_size(_start_request("x" * DESCRIPTION_LIMIT, parameters))
         return parameters
@@ -89,21 +96,15 @@ class JobScheduler:
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         return self._add(job, _start_request(description, parameters))
 
-    def withdraw(self, schedule: Schedule, description: str) -> Schedule | None:
+    def withdraw(self, schedule: Schedule, description: str, settle: float) -> Schedule | None:
         self.switch(schedule, active=False)
-        # A schedule that the scheduler had just picked up fires all the same.
-        self.client.clock.sleep(_TIME_TO_SHOW_A_RUN)
+        self.client.clock.sleep(settle)  # One that had just been picked up fires all the same.
         after = self.read(schedule)
-        if after is None or after.active or after.begun:
-            return after
-        try:
-            self._update(schedule, {"active": False, "description": description})
-        except (Failure, Interrupted):
-            self.client.log.warning(
-                "The schedule is off, but could not be marked as withdrawn. "
-                "A re-run with this launch id will need run_again."
-            )
-        return replace(after, description=description)
+        if after and not after.active and not after.begun:
+            with suppress(Failure, Interrupted):
+                self._update(schedule, {"active": False, "description": description})
+                return replace(after, description=description)
+        return after
 
     def abort(self, schedule: Schedule) -> bool:
         return False
@@ -140,7 +141,10 @@ class JobScheduler:
         """A wrong job name and a wrong base URL both give 404. Only one of them has a job list."""
         host = self.client.wire.host
         with suppress(Failure):
-            return no_such_job(name, host, list(self.jobs()))
+            jobs = list(self.jobs())
+            if any(job.name == name for job in jobs):  # Its application is restarting.
+                return Unavailable(refused.what, "Check the scheduler's health.")
+            return no_such_job(name, host, jobs)
         if refused.said.lower().endswith("job not found"):
             return no_such_job(name, host, [])
         return refused
