@@ -17,6 +17,7 @@ from .launch.follow import Follower
 from .launch.journal import Journal
 from .launch.start import Starter
 from .launch.stop import GRACE, stop
+from .launch.verdict import Standing
 from .outcome import Ended, Event, Invalid, LogLine, Outcome, Result, cancelled_by, labelled
 from .schedulers import scheduler_for
 from .transport.connect import Prompt, connect
@@ -94,10 +95,12 @@ class Launch:
         host = context.scheduler.client.wire.host
         self._journal.tell("launch", f"Launch {launch_id} of {self._fields.job_name} on {host}.")
         self._earlier = self._starter.begin().durations()
-        if self._starter.started or context.standing(self._journal.schedule).under_way:
+        stands = context.standing(self._journal.schedule)
+        if self._starter.started or stands in (Standing.PENDING, Standing.RUNNING):
             follow = wording.watch_command(context)
             return Ended(Outcome.STARTED, f"The job is under way. Follow it with: {follow}")
-        ended = Follower(context).report()
+        follower = Follower(context)
+        ended = follower.follow() if stands.under_way else follower.report()
         if ended.outcome is not Outcome.SUCCEEDED:
             return ended
         when = self._journal.progress.completed_at or "an earlier time"

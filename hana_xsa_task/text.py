@@ -1,8 +1,9 @@
 """Times, durations and other people's text, made fit to print."""
 
 import re
-import time
+from datetime import datetime, timedelta, timezone
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # Control characters, the separators that some viewers break lines at, and direction overrides.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -31,4 +32,5 @@ def span(seconds: float) -> str:
 
 def stamp(moment: float | None) -> str | None:
     """Seconds since the epoch as ISO 8601, in UTC."""
-    return None if moment is None else time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
+    # Not gmtime, which on Windows refuses dates before 1970 and after 3000.
+    return None if moment is None else f"{_EPOCH + timedelta(seconds=moment):%Y-%m-%dT%H:%M:%SZ}"

@@ -22,8 +22,7 @@ def history(scheduler: Scheduler, job: Job, limit: int) -> list[Row]:
     one_time = [
         schedule
         for schedule in job.schedules
-        if not schedule.recurrence
-        and not isinstance(marker.read(schedule.description), marker.Claim)
+        if not schedule.recurrence and not marker.claim_in(schedule.description)
     ]
     # The list has no order. Those that tell no time get a share of their own.
     dated = sorted((schedule for schedule in one_time if _when(schedule)[0]), key=_when)
@@ -76,9 +75,8 @@ def old_schedules(scheduler: Scheduler, job: Job, older_than: float) -> list[Sch
 
 def is_prunable(scheduler: Scheduler, listed: Schedule, older_than: float) -> bool:
     """Whether one of `old_schedules` is finished with a known result, withdrawn or expired."""
-    mark = marker.read(listed.description)
-    if not isinstance(mark, marker.Attempt):
-        return True
+    if not (mark := marker.attempt_in(listed.description)):
+        return True  # An expired claim.
     schedule, now = scheduler.read(listed), scheduler.client.server_time()
     if not schedule or any((run.ended or 0) > now - older_than for run in schedule.begun):
         return False
@@ -94,7 +92,6 @@ def editor_of(scheduler: Scheduler) -> Editor:
 
 
 def _when(schedule: Schedule) -> tuple[float, int]:
-    mark = marker.read(schedule.description)
-    if isinstance(mark, marker.Attempt):
+    if mark := marker.attempt_in(schedule.description):
         return mark.time, mark.sequence
     return schedule.due or schedule.changed or 0, 0

@@ -30,7 +30,7 @@ ATTEMPTS = st.builds(
 @given(ATTEMPTS | st.builds(marker.Claim, KEYS, st.just("0123456789ab"), TIMES))
 def test_a_marker_fits_120_characters_and_reads_back(mark):
     assert len(str(mark)) <= 120
-    assert marker.read(str(mark)) == mark
+    assert {marker.attempt_in(str(mark)), marker.claim_in(str(mark))} == {mark, None}
 
 
 def test_markers_are_written_as_release_1_wrote_them():
@@ -41,8 +41,8 @@ def test_markers_are_written_as_release_1_wrote_them():
 @given(ATTEMPTS, st.integers(0, 120), st.text("0 9=Zé٣", max_size=3))
 def test_a_damaged_marker_never_crashes_a_look(mark, place, damage):
     text = str(mark)
-    found = marker.read(text[:place] + damage + text[place + len(damage) :])
-    assert found is None or isinstance(found, marker.Attempt)
+    found = marker.attempt_in(text[:place] + damage + text[place + len(damage) :])
+    assert found is None or found.time == mark.time or text.index(" at=") < place + len(damage)
 
 
 RUNS = st.builds(

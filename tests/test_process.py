@@ -113,14 +113,15 @@ def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault,
     rig = xsa(real=True, **job)
     if fault:
         rig.fault(**fault)
-    process = rig.spawn("run", JOB, "--poll-interval", "360", "--min-poll-interval", "360")
+    fixed = ("--poll-interval", "360", "--min-poll-interval", "360")
+    process = rig.spawn("run", JOB, "--json", "--log-level", "warning", *fixed)
     wait_until(lambda: ready in rig.actions)
     sent = time.monotonic()
     process.send_signal(number)
     ran = finish(process)
     assert time.monotonic() - sent < 5
-    assert (ran.code, ran.err) == (128 + number, "")
-    assert words in ran.last
+    assert (ran.code, ran.json["outcome"], ran.err) == (128 + number, "cancelled", "")
+    assert words in ran.json["status_description"]
 
 
 @posix

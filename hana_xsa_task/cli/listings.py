@@ -74,8 +74,7 @@ def _data(desk: Desk, schedule: Schedule) -> str | None:
 
 
 def _run(desk: Desk, schedule: Schedule, run: Run | None) -> Document:
-    mark = marker.read(schedule.description)
-    attempt = mark if isinstance(mark, marker.Attempt) else None
+    attempt = marker.attempt_in(schedule.description)
     unfired = standing(schedule, 0, float("inf")).name.lower().replace("silent", "no log")
     went_wrong = run and run.phase in (Phase.FAILED, Phase.UNKNOWN)
     return {

@@ -28,17 +28,17 @@ class Look:
     @cached_property
     def attempts(self) -> list[tuple[Attempt, Schedule]]:
         """Every start that this tool made, oldest first."""
-        found = [(mark, item) for mark, item in self._marked if isinstance(mark, Attempt)]
+        found = [(mark, s) for s in self._one_time if (mark := marker.attempt_in(s.description))]
         return sorted(found, key=lambda pair: (pair[0].sequence, pair[0].time))
 
     @cached_property
     def claims(self) -> list[tuple[Claim, Schedule]]:
-        return [(mark, item) for mark, item in self._marked if isinstance(mark, Claim)]
+        return [(mark, s) for s in self._one_time if (mark := marker.claim_in(s.description))]
 
     @cached_property
-    def _marked(self) -> list[tuple[Attempt | Claim | None, Schedule]]:
+    def _one_time(self) -> list[Schedule]:
         # A recurring schedule is never ours, whatever was pasted into its description.
-        return [(marker.read(s.description), s) for s in self.job.schedules if not s.recurrence]
+        return [schedule for schedule in self.job.schedules if not schedule.recurrence]
 
     def latest(self, launch: str) -> tuple[Attempt, Schedule] | None:
         """The attempt that decides what a re-run of `launch` does."""
@@ -113,8 +113,8 @@ class Looker:
         return found
 
     def _may_be_firing(self, schedule: Schedule, listed: Look) -> bool:
-        mark = marker.read(schedule.description)
-        return isinstance(mark, Attempt) and (
+        mark = marker.attempt_in(schedule.description)
+        return mark is not None and (
             mark.launch == self._launch
             or listed.now - mark.time < self._context.fields.start_timeout
         )

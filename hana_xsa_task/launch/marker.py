@@ -52,14 +52,17 @@ class Claim:
         return f"{_TOOL}1 claim id={self.launch} by={self.owner} until={_write(self.until)}"
 
 
-def read(description: str) -> Attempt | Claim | None:
-    """The marker, also if somebody has added a remark in the dashboard."""
-    if found := _ATTEMPT.search(description):
-        kind, sequence, launch, number, at, data = found.groups()
-        return Attempt(int(sequence), launch, int(number), _read(at), data, kind == "withdrawn")
-    if found := _CLAIM.search(description):
-        return Claim(found[1], found[2], _read(found[3]))
-    return None
+def attempt_in(description: str) -> Attempt | None:
+    """Like `claim_in`, it finds the marker also if somebody has added a remark."""
+    if not (found := _ATTEMPT.search(description)):
+        return None
+    kind, sequence, launch, number, at, data = found.groups()
+    return Attempt(int(sequence), launch, int(number), _read(at), data, kind == "withdrawn")
+
+
+def claim_in(description: str) -> Claim | None:
+    found = _CLAIM.search(description)
+    return Claim(found[1], found[2], _read(found[3])) if found else None
 
 
 def is_ours(description: str) -> bool:

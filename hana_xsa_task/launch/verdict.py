@@ -51,9 +51,8 @@ def standing(schedule: Schedule | None, now: float, stale_after: float) -> Stand
         return results.get(phases.pop(), Standing.UNKNOWN)
     if schedule.active:
         return Standing.PENDING
-    mark = marker.read(schedule.description)
-    withdrawn = isinstance(mark, marker.Attempt) and mark.withdrawn
-    return Standing.WITHDRAWN if withdrawn else Standing.SILENT
+    mark = marker.attempt_in(schedule.description)
+    return Standing.WITHDRAWN if mark and mark.withdrawn else Standing.SILENT
 
 
 def live_runs(schedule: Schedule, now: float, stale_after: float) -> list[Run]:
@@ -70,5 +69,5 @@ def age(run: Run, schedule: Schedule, now: float) -> float | None:
     """The seconds since the run began, by the best record there is."""
     if began := run.started or run.scheduled:
         return now - began
-    mark = marker.read(schedule.description)
-    return now - mark.time if isinstance(mark, marker.Attempt) else None
+    mark = marker.attempt_in(schedule.description)
+    return now - mark.time if mark else None

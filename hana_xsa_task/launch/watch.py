@@ -34,8 +34,7 @@ def find(context: Context, schedule_id: str | None) -> list[float]:
             f"Job {look.job.name} has no {wanted}. It was never stored, or the scheduler has "
             "forgotten it since. Check the id against `hana-xsa-task history`.",
         )
-    mark = marker.read(found[0].description)
-    attempt = mark if isinstance(mark, marker.Attempt) else None
+    attempt = marker.attempt_in(found[0].description)
     journal.adopt(found[0], attempt)
     if not attempt or attempt.launch != launch:
         journal.learn(launch_id=attempt and attempt.launch)

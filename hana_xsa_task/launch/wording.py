@@ -131,8 +131,7 @@ def obstacle(context: Context, step: GiveWay | AwaitClaim) -> str:
 
 
 def name(schedule: Schedule) -> str:
-    mark = marker.read(schedule.description)
-    if isinstance(mark, marker.Attempt):
+    if mark := marker.attempt_in(schedule.description):
         return f"schedule {schedule.id} (launch {mark.launch})"
     details = ", ".join(filter(None, [schedule.recurrence, schedule.description]))
     return f"schedule {schedule.id}" + (f" ({details})" if details else "")
