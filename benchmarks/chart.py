@@ -5,7 +5,8 @@ import math
 from .lag import OURS, PEERS, Score
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 620, 40, 350
-_POLLS, _LAG = (10, 1500), (0.3, 50)
+_POLLS, _LAG = (10, 2000), (0.3, 50)
+_COLOURS = {"Steady": "#0a7d4b", "Erratic": "#b3541e", "No earlier run": "#2b5fad"}
 
 
 def _place(polls: float, lag: float) -> tuple[float, float]:
@@ -20,16 +21,25 @@ def _text(x: float, y: float, words: str, anchor: str = "start", colour: str = "
     return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}" fill="{colour}">{words}</text>'
 
 
-def _point(score: Score, label: str, colour: str, side: int) -> str:
-    x, y = _place(score.polls, score.lag)
-    words = _text(x + 9 * side, y + 4 - 6 * side, label, "start" if side > 0 else "end", colour)
-    return f'<circle cx="{x}" cy="{y}" r="5" fill="{colour}"/>{words}'
+def _workload(scores: dict[str, Score], colour: str) -> list[str]:
+    """The peers on a line, and ours as a large dot."""
+    peers = sorted(_place(scores[name].polls, scores[name].lag) for name in PEERS)
+    line = " ".join(f"{x},{y}" for x, y in peers)
+    x, y = _place(scores[OURS].polls, scores[OURS].lag)
+    return [
+        f'<polyline points="{line}" fill="none" stroke="{colour}" opacity="0.5"/>',
+        *(f'<circle cx="{x}" cy="{y}" r="3" fill="white" stroke="{colour}"/>' for x, y in peers),
+        f'<circle cx="{x}" cy="{y}" r="7" fill="{colour}"/>',
+    ]
 
 
 def draw(scores: dict[str, dict[str, Score]]) -> str:
-    parts = ['<rect width="660" height="400" fill="white"/>']
-    parts.append(_text(_LEFT, 22, "Mean lag against mean polls (simulated; lower left is better)"))
-    parts.append(_text((_LEFT + _RIGHT) / 2, 388, "polls per run", "middle"))
+    parts = [
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 400">',
+        '<rect width="660" height="400" fill="white"/><g font-size="13" font-family="sans-serif">',
+        _text(_LEFT, 22, "Mean lag, simulated. Large dots are ours, and lower left is better."),
+        _text((_LEFT + _RIGHT) / 2, 388, "mean polls per run", "middle"),
+    ]
     for polls in (10, 30, 100, 300, 1000):
         x, _ = _place(polls, 1)
         parts.append(f'<path d="M{x} {_TOP}V{_BOTTOM}" stroke="#ddd"/>')
@@ -38,10 +48,10 @@ def draw(scores: dict[str, dict[str, Score]]) -> str:
         _, y = _place(10, lag)
         parts.append(f'<path d="M{_LEFT} {y}H{_RIGHT}" stroke="#ddd"/>')
         parts.append(_text(_LEFT - 8, y + 4, f"{lag} s", "end"))
-    parts += [_point(scores["Steady"][name], name, "#666", 1) for name in PEERS]
-    for workload in ("Steady", "Erratic", "No earlier run"):
-        side = 1 if workload == "Erratic" else -1
-        label = f"Ours: {workload.lower()}"
-        parts.append(_point(scores[workload][OURS], label, "#0a7d4b", side))
-    head = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 660 400" font-size="13" font-family="sans-serif">'  # noqa: E501
-    return "\n".join([head, *parts, "</svg>\n"])
+    for number, (workload, colour) in enumerate(_COLOURS.items()):
+        parts += _workload(scores[workload], colour)
+        parts.append(_text(_LEFT + 10, 290 + 18 * number, workload, colour=colour))
+    for name in PEERS:
+        x, y = _place(scores["Erratic"][name].polls, scores["Erratic"][name].lag)
+        parts.append(_text(x + 7, y - 6, name))
+    return "\n".join([*parts, "</g></svg>\n"])
