@@ -7,7 +7,6 @@ import math
 import os
 import signal as signals
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from .clock import Clock, Interrupted
 from .fields import Fields
@@ -52,9 +51,7 @@ class Launch:
         self._clock = clock or Clock()
         self._labels = labels or {}
         self._prompt = prompt
-        self._options: dict[str, Any] = {
-            "on_event": on_event, "clock": self._clock, "labels": labels, "prompt": prompt,
-        }  # fmt: skip
+        self._on_event = on_event
         self._deadline = self._clock.now() + (fields.timeout or math.inf)
         self._journal = Journal(self._clock, on_event)
         self._journal.learn(job_name=fields.job_name, launch_id=fields.launch_id)
@@ -80,7 +77,13 @@ class Launch:
     def watch(self, schedule_id: str | None = None) -> Result:
         """Follow a run by its id, its schedule's, or else the field `launch_id`. Never writes."""
         # With a journal of its own: another's run must never pass for this launch's.
-        watcher = Launch(self._fields, **self._options)
+        watcher = Launch(
+            self._fields,
+            on_event=self._on_event,
+            clock=self._clock,
+            labels=self._labels,
+            prompt=self._prompt,
+        )
         return watcher._guarded(lambda: watcher._watch(schedule_id))
 
     def cancel(self, signal: int = signals.SIGTERM) -> None:

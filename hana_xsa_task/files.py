@@ -11,8 +11,11 @@ SIZE_LIMIT = 1024 * 1024
 TIME_LIMIT = 60
 
 
-def read_text(field: str, path: Path | str, clock: Clock) -> str:
-    """The text of the file that `field` names, in UTF-8, UTF-16 or UTF-32."""
+def read_text(field: str, path: Path | str, clock: Clock, form: str = "UTF-8") -> str:
+    """The text of the file that `field` names, in UTF-8, UTF-16 or UTF-32.
+
+    If it is not text, the user is told to save it as `form`.
+    """
     piped = path == STDIN
     name = "standard input" if piped else str(path)
 
@@ -31,7 +34,6 @@ def read_text(field: str, path: Path | str, clock: Clock) -> str:
         cause = f"cannot read {shown}: {error.strerror}"
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        form = "PEM" if field == "ca_bundle" else "UTF-8"
         cause = f"line {line} of {name} is not UTF-8 text; save it as {form}"
     except Overdue:
         cause = f"{name} did not end within {TIME_LIMIT}s"

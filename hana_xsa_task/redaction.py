@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 HIDDEN = "***"
@@ -26,6 +27,14 @@ class Secrets:
             elif spelling in text:
                 text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", HIDDEN, text)
         return text
+
+    def hide_in(self, value: Any) -> Any:
+        """Any JSON value, with the secrets hidden in each of its texts."""
+        if isinstance(value, dict):
+            return {key: self.hide_in(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.hide_in(item) for item in value]
+        return self.hide(value) if isinstance(value, str) else value
 
 
 def _spellings(secret: str) -> set[str]:

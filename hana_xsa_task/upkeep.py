@@ -25,8 +25,9 @@ def history(scheduler: Scheduler, job: Job, limit: int) -> list[Row]:
         if not schedule.recurrence and not marker.claim_in(schedule.description)
     ]
     # The list has no order. Those that tell no time get a share of their own.
-    dated = sorted((schedule for schedule in one_time if _when(schedule)[0]), key=_when)
-    undated = [schedule for schedule in one_time if not _when(schedule)[0]]
+    when = {schedule.id: _when(schedule) for schedule in one_time}
+    dated = sorted((s for s in one_time if when[s.id][0]), key=lambda s: when[s.id])
+    undated = [schedule for schedule in one_time if not when[schedule.id][0]]
     rows: list[Row] = []
     for listed in [*recurring, *dated[-limit:], *undated[-limit:]]:
         if schedule := listed if listed.runs is not None else scheduler.read(listed):

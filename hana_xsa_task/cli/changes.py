@@ -24,15 +24,13 @@ def activate(desk: Desk, *, ids: Sequence[str]) -> Document:
     editor = upkeep.editor_of(desk.scheduler)
     schedules = upkeep.to_activate(desk.job(), ids)
     for schedule in schedules:
-        if not schedule.active and not desk.dry_run:
+        if schedule.active:
+            done = "Already on:"
+        elif desk.dry_run:
+            done = "Would switch on"
+        else:
             editor.switch(schedule, active=True)
-        done = (
-            "Already on:"
-            if schedule.active
-            else "Would switch on"
-            if desk.dry_run
-            else "Switched on"
-        )
+            done = "Switched on"
         desk.say(f"{done} schedule {schedule.id} ({schedule.recurrence}).")
     return {"dry_run": desk.dry_run, "activated": [schedule.id for schedule in schedules]}
 

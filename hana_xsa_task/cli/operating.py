@@ -64,14 +64,7 @@ class Desk:
         write(sys.stdout, "\n".join(lines) + "\n")
 
     def print_json(self, document: Document) -> None:
-        write(sys.stdout, json.dumps(self._hidden(document)) + "\n")
-
-    def _hidden(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: self._hidden(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._hidden(item) for item in value]
-        return self.secrets.hide(value) if isinstance(value, str) else value
+        write(sys.stdout, json.dumps(self.secrets.hide_in(document)) + "\n")
 
 
 def operate(inputs: Inputs, action: Callable[[Desk], Document]) -> int:

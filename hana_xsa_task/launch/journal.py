@@ -49,9 +49,9 @@ class Journal:
         for run in (schedule.begun or schedule.runs or ())[-1:]:
             self.learn(
                 run_id=run.id,
-                run_status=self._hide(run.status),
-                run_state=self._hide(run.state),
-                http_status=self._hide(run.http_status),
+                run_status=self.secrets.hide_in(run.status),
+                run_state=self.secrets.hide_in(run.state),
+                http_status=self.secrets.hide_in(run.http_status),
                 scheduled_at=stamp(run.scheduled),
                 started_at=stamp(run.started),
                 completed_at=stamp(run.ended),
@@ -95,8 +95,5 @@ class Journal:
         return self.progress.run_id, self.progress.run_status, self.progress.run_state
 
     def _hidden(self, line: LogLine) -> LogLine:
-        hide = self._hide
+        hide = self.secrets.hide_in
         return LogLine(hide(line.time), hide(line.type), hide(line.code), hide(line.text))
-
-    def _hide(self, value: Any) -> Any:
-        return self.secrets.hide(value) if isinstance(value, str) else value

@@ -5,10 +5,9 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
-from ..clock import Interrupted
 from ..redaction import Secrets
 from .client import Client
-from .failures import Failure, Refused
+from .failures import Failure, Refused, before_sending
 
 
 class Basic:
@@ -42,7 +41,8 @@ class OAuth:
 
     def headers(self) -> dict[str, str]:
         if not self._token or self._issuer.clock.now() >= self._good_until:
-            self._fetch()
+            with before_sending():
+                self._fetch()
         return {"Authorization": f"Bearer {self._token}"}
 
     def renew(self) -> bool:
@@ -56,9 +56,6 @@ class OAuth:
             self._token, life = self._issuer.once("POST", "/oauth/token", _token, self._form, form)
         except Refused as refused:  # Not to be taken for the scheduler's answer.
             raise Failure(refused.what, "Check the uaa part of the service key.") from None
-        except (Failure, Interrupted) as error:
-            error.unclear = False  # The request that needed the token was never sent.
-            raise
         finally:
             self._issuer.wire.close()
         self._issuer.secrets.add(self._token)

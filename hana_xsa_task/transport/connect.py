@@ -25,7 +25,7 @@ Prompt = Callable[[str], str]
 def connect(
     fields: Connection, clock: Clock, secrets: Secrets, prompt: Prompt | None = None
 ) -> Client:
-    authority = read_text("ca_bundle", fields.ca_bundle, clock) if fields.ca_bundle else None
+    authority = read_text("ca_bundle", fields.ca_bundle, clock, "PEM") if fields.ca_bundle else None
     trust = cache(lambda: tls.context(authority, fields.insecure))
     try:
         if authority is not None:

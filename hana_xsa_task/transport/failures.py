@@ -1,5 +1,10 @@
 """The ways in which a request fails."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..clock import Interrupted
+
 
 class Failure(Exception):
     """Trying again will not help. `unclear`: the server may have carried the request out."""
@@ -32,3 +37,13 @@ class Refused(Failure):
     code = ""
     said = ""
     headers: dict[str, str]
+
+
+@contextmanager
+def before_sending() -> Iterator[None]:
+    """For fetching a token: however that fails, the request that needs it was never sent."""
+    try:
+        yield
+    except (Failure, Interrupted) as error:
+        error.unclear = False
+        raise

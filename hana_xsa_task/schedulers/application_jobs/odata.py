@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
-from ...clock import Interrupted
 from ...transport.client import Client
-from ...transport.failures import Failure, Refused
+from ...transport.failures import Refused, before_sending
 
 T = TypeVar("T")
 
@@ -60,11 +59,8 @@ class OData:
 
     def _fetch_token(self) -> str:
         """The session keeps the cookies that go with it."""
-        try:
+        with before_sending():
             reply = self._client.exchange("GET", ROOT, headers={"X-CSRF-Token": "Fetch"})
-        except (Failure, Interrupted) as error:
-            error.unclear = False  # The POST that needed the token was never sent.
-            raise
         self._token = reply.headers.get("x-csrf-token", "")
         self._client.secrets.add(self._token)
         return self._token
