@@ -81,3 +81,12 @@ def test_the_mock_never_overwrites_a_real_service_key(xsa, tmp_path):
     (key := tmp_path / "key.json").write_text('{"url": "https://scheduler.invalid"}')
     assert xsa().cli("mock", "--write-key", key).code == 20
     assert "scheduler.invalid" in key.read_text()
+
+
+@pytest.mark.parametrize("seconds", [0, 1])
+def test_a_request_that_takes_effect_later_does_so_once(served, seconds):
+    rig, call = served
+    rig.fault(on="start", takes_effect_after=seconds)
+    call("POST", "/jobs/1/schedules", {"time": "now", "active": True})
+    rig.clock.sleep(5)
+    assert len(rig.executions) == 1

@@ -78,12 +78,13 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self, request: Request, fault: Fault) -> Response:
         service = self.server.service
         response = service.answer(request) if fault.when == "after" else None
-        if fault.takes_effect_after is not None and not response:
-            service.answer_later(request, fault.takes_effect_after)
+        late = fault.takes_effect_after
+        if late is not None and not response:
+            service.answer_later(request, late)
         if fault.call:
             fault.call()
         self.server.pause(fault.delay)
-        if fault.status or fault.body is not None or fault.drop or fault.takes_effect_after:
+        if fault.status or fault.body is not None or fault.drop or late is not None:
             status = fault.status or (response.status if response else 200)
             body = f"<html><h1>{status}</h1></html>" if fault.body is None else fault.body
             return Response(status, body.encode())
