@@ -88,7 +88,7 @@ class _OneRun:
 
 def ours(job: Job) -> Score:
     clock = FakeClock()
-    scheduler, journal = _OneRun(job, clock), Journal(clock, None)
+    scheduler, journal = _OneRun(job, clock), Journal(clock, None, {})
     journal.adopt(Schedule("schedule", 1, "", True), None)
     context = Context(Fields(job_name="job"), cast(Scheduler, scheduler), clock, journal)
     recorded = [math.floor(seconds + random.random()) for seconds in job.earlier]

@@ -34,7 +34,12 @@ these keys, null where a value is not known:
 {keys}.
 
 `log` is a list of events with `time`, `type`, `code` and `text`. `switched_off` lists the ids of
-the recurring schedules that this launch switched off.
+the recurring schedules that this launch switched off. `started_job` is true if this very launch
+started the job, false if it only reports an earlier run or started nothing, and null if that is in
+doubt. `warnings` is a list of texts.
+
+A dry run has a `plan`: `data` as JSON text, which keeps every digit; its `source`, a schedule's id
+or the field that gave it; and `switch_off`, the ids of what it would switch off.
 
 The other commands' documents have `exit_code`, and `status_description` if that is not 0.
 """

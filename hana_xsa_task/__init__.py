@@ -6,7 +6,7 @@ result = run(Fields(job_name="ledger.xsjob", service_key="key.json"))
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = ["Event", "Fields", "Launch", "LogLine", "Outcome", "Result", "run"]
 
 if TYPE_CHECKING:

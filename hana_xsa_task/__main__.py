@@ -2,12 +2,18 @@
 
 import gc
 import os
+import sys
 
-from .cli.signals import cancel_on_signals
-from .clock import Clock
+from . import __version__
 
 
 def main() -> None:
+    # The script template asks this before each launch, so it is answered before any import.
+    if sys.argv[1:2] == ["--at-least"]:
+        sys.exit(0 if _release(__version__) >= _release(sys.argv[-1]) else 2)
+    from .cli.signals import cancel_on_signals
+    from .clock import Clock
+
     clock = Clock()
     cancel_on_signals(clock)
     # Searching for pydantic's plugins takes time, and one that is found would see the password.
@@ -21,6 +27,10 @@ def main() -> None:
     gc.enable()
     # On Windows, click would otherwise expand %, $ and * inside the job's data.
     program(prog_name="hana-xsa-task", obj=clock, windows_expand_args=False)
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdecimal()]
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ It prints nothing, configures no logging and installs no signal handler.
 import math
 import os
 import signal as signals
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
+from .caller import Caller
 from .clock import Clock, Interrupted
 from .fields import Fields
 from .launch import watch, wording
@@ -17,9 +18,9 @@ from .launch.journal import Journal
 from .launch.start import Starter
 from .launch.stop import GRACE, stop
 from .launch.verdict import Standing
-from .outcome import Ended, Event, Invalid, LogLine, Outcome, Result, cancelled_by, labelled
+from .outcome import Ended, Event, Invalid, LogLine, Outcome, Result, cancelled_by
 from .schedulers import scheduler_for
-from .transport.connect import Prompt, connect
+from .transport.connect import connect
 from .transport.failures import Failure, Outage
 
 __all__ = ["Event", "Fields", "Launch", "LogLine", "Outcome", "Result", "run"]
@@ -34,8 +35,7 @@ class Launch:
     """One launch of a job. Use it from one thread; only `cancel` may come from another.
 
     `on_event` is called on the launch's thread, and an error in it changes nothing. `clock` is
-    for rehearsals with the mock's FakeClock. `labels` gives the names by which messages call
-    bad fields. `prompt` is asked for a password when there is no other.
+    for rehearsals with the mock's FakeClock. `caller` is for our own interfaces.
     """
 
     def __init__(
@@ -44,16 +44,14 @@ class Launch:
         *,
         on_event: Callable[[Event], object] | None = None,
         clock: Clock | None = None,
-        labels: Mapping[str, str] | None = None,
-        prompt: Prompt | None = None,
+        caller: Caller | None = None,
     ) -> None:
         self._fields = fields
         self._clock = clock or Clock()
-        self._labels = labels or {}
-        self._prompt = prompt
+        self._caller = caller or Caller()
         self._on_event = on_event
         self._deadline = self._clock.now() + (fields.timeout or math.inf)
-        self._journal = Journal(self._clock, on_event)
+        self._journal = Journal(self._clock, on_event, self._caller.labels)
         self._journal.learn(job_name=fields.job_name, launch_id=fields.launch_id)
         self._context: Context | None = None
         self._starter: Starter | None = None
@@ -81,8 +79,7 @@ class Launch:
             self._fields,
             on_event=self._on_event,
             clock=self._clock,
-            labels=self._labels,
-            prompt=self._prompt,
+            caller=self._caller,
         )
         return watcher._guarded(lambda: watcher._watch(schedule_id))
 
@@ -99,7 +96,7 @@ class Launch:
         self._journal.tell("launch", f"Launch {launch_id} of {self._fields.job_name} on {host}.")
         self._earlier = self._starter.begin().durations()
         stands = context.standing(self._journal.schedule)
-        if self._starter.started or stands in (Standing.PENDING, Standing.RUNNING):
+        if self._journal.started or stands in (Standing.PENDING, Standing.RUNNING):
             follow = wording.watch_command(context)
             return Ended(Outcome.STARTED, f"The job is under way. Follow it with: {follow}")
         follower = Follower(context)
@@ -126,7 +123,8 @@ class Launch:
         return Follower(context, watch.find(context, schedule_id)).follow()
 
     def _connect(self, *, watching: bool) -> Context:
-        client = connect(self._fields, self._clock, self._journal.secrets, self._prompt)
+        journal = self._journal
+        client = connect(self._fields, self._clock, journal.secrets, self._caller, journal.warn)
         scheduler = scheduler_for(self._fields, client)
         self._context = Context(self._fields, scheduler, self._clock, self._journal, watching)
         return self._context
@@ -163,13 +161,12 @@ class Launch:
         if isinstance(error, Ended):
             return error
         if isinstance(error, Invalid):
-            return Ended(Outcome.INVALID, error.explain(self._labels))
+            return Ended(Outcome.INVALID, error.explain())
         if not isinstance(error, Failure):
             self._journal.log.debug("unexpected error", exc_info=error)
             what = f"An unexpected {type(error).__name__} stopped the task."
             error = Failure(what, "Please report it, with the output at log level DEBUG.")
         context, journal = self._context, self._journal
-        error.advice = labelled(error.advice, self._labels)
         if not context:
             return Ended(Outcome.NOT_STARTED, error.explain(wording.NOTHING_STARTED))
         cannot_see = journal.earlier == "unread" or (context.watching and isinstance(error, Outage))

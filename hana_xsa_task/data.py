@@ -3,10 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
+from .text import ref
+
 Data = dict[str, Any]
+Steps = dict[int, Data]
+"""The parameters of each of a job's steps, by its number. Most jobs have only step 1."""
 
 REQUEST_LIMIT = 100 * 1024
 DEPTH_LIMIT = 100
@@ -30,35 +35,43 @@ def parse(text: str) -> Data:
     if not text.strip():
         raise ValueError("is empty; write {} for no parameters")
     if re.fullmatch(r"[^{\n]{1,300}\.json", text.strip()):
-        raise ValueError("is a file's name, not its content; a file is given as data_file")
-    try:
-        _check_tokens(text)
-        data = json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
-    except json.JSONDecodeError as error:
-        raise ValueError(syntax_error(error)) from None
-    if not isinstance(data, dict):
+        raise ValueError(f"is a file's name, not its content; a file goes in {ref('data_file')}")
+    if not isinstance(data := parse_value(text), dict):
         raise ValueError('must be a JSON object, such as {"period": "2031-03"}')
     return data
 
 
+def parse_value(text: str) -> Any:
+    try:
+        _check_tokens(text)
+        return json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
+    except json.JSONDecodeError as error:
+        raise ValueError(syntax_error(error)) from None
+
+
 def dump(value: Any) -> str:
     """Compact JSON, in the order and with the digits that were read."""
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
+        if not all(isinstance(key, str) for key in value):
+            raise ValueError("has a key that is not text")
         return "{" + ",".join(f"{dump(key)}:{dump(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return "[" + ",".join(map(dump, value)) + "]"
-    if isinstance(value, Number):
+    if isinstance(value, Number | Decimal):
         return str(value)
     # Half a surrogate pair has no UTF-8 form, so it goes back into the escape that it came as.
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def check_overrides(keys: Collection[str], overrides: Iterable[str]) -> None:
-    """Setting `Date` beside `date` would run the job with the old date."""
-    spellings = {key.casefold(): key for key in keys}
-    for key in overrides:
-        if key not in keys and (known := spellings.get(key.casefold())):
-            raise ValueError(f"has the key {dump(known)}, but {dump(key)} is set; spell them alike")
+def from_python(value: Any) -> str:
+    """A program's value as JSON text, or a ValueError if JSON has no form for it."""
+    try:
+        parse_value(text := dump(value))
+    except TypeError as error:
+        raise ValueError(f"holds a value that is not plain: {error}") from None
+    except RecursionError:
+        raise ValueError(f"is nested deeper than {DEPTH_LIMIT}") from None
+    return text
 
 
 def check_size(request: str) -> None:

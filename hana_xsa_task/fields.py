@@ -1,6 +1,6 @@
 """Every input, defined once. Flags, variables, the templates and the reference derive from here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
@@ -16,8 +16,9 @@ from pydantic import (
     model_validator,
 )
 
+from . import data, leftovers
 from .outcome import Invalid
-from .text import span
+from .text import ref, span
 from .values import parse_duration, parse_url
 
 DATA_SOURCES = ("data", "data_file", "copy_data", "copy_data_from")
@@ -39,8 +40,12 @@ def _path(value: object) -> object:
     return value
 
 
-def _pairs(value: object) -> object:
-    """`KEY=TEXT` items, from a list or from the lines of one text."""
+def _json_text(value: object) -> object:
+    return data.from_python(value) if isinstance(value, Mapping) else value
+
+
+def _pairs(value: object, form: str = "KEY=TEXT") -> object:
+    """Items of that `form`, from a list or from the lines of one text."""
     if isinstance(value, str):
         value = [line.strip() for line in value.split("\n") if line.strip()]
     if not isinstance(value, list | tuple):
@@ -49,12 +54,54 @@ def _pairs(value: object) -> object:
     for number, item in enumerate(value, 1):
         key, equals, text = str(item).partition("=")
         if not equals or not key.strip():
-            raise ValueError(f"item {number} is not of the form KEY=TEXT")
+            raise ValueError(f"item {number} is not of the form {form}")
         if key.strip() in pairs:
             raise ValueError(f"gives the key {key.strip()!r} twice")
         # The space in `KEY = TEXT` belongs to the sign, not to the text.
         pairs[key.strip()] = text.lstrip(" ") if key.endswith(" ") else text
     return pairs
+
+
+def _each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, Any]:
+    """The pairs with their values passed through `check`, whose refusal then names the key."""
+    checked = {}
+    for key, value in pairs.items():
+        part = "the key"
+        try:
+            leftovers.check_key(str(key))
+            part = "the value of"
+            checked[key] = check(value)
+        except ValueError as error:
+            raise ValueError(f"{part} {data.dump(str(key)[:100])} {error}") from None
+    return checked
+
+
+def _override_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError(
+            f'is empty: is a variable unset? To send that, give "" to {ref("set_json")}'
+        )
+    return leftovers.check_text(text)
+
+
+def _plain_value(value: object) -> object:
+    data.from_python(value)
+    return value
+
+
+def _json_value(text: str) -> object:
+    try:
+        return data.parse_value(text)
+    except ValueError as error:
+        raise ValueError(f"{error} (a text needs double quotes that the shell keeps)") from None
+
+
+def _json_pairs(value: object) -> object:
+    """A mapping holds plain values; anything else is KEY=JSON items."""
+    if isinstance(value, Mapping):
+        return _each(value, _plain_value)
+    pairs = _pairs(value, "KEY=JSON")
+    return _each(pairs, _json_value) if isinstance(pairs, dict) else pairs
 
 
 _Lower = BeforeValidator(_lower)
@@ -65,8 +112,12 @@ File = Annotated[Path | str, BeforeValidator(_path)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Period = Annotated[Duration, Field(gt=0)]
 Pairs = Annotated[
-    dict[Text, Annotated[str, StringConstraints(min_length=0)]], BeforeValidator(_pairs)
+    dict[Text, Annotated[str, StringConstraints(min_length=0)]],
+    BeforeValidator(_pairs),
+    AfterValidator(lambda pairs: _each(pairs, _override_text)),
 ]
+JsonPairs = Annotated[dict[Text, Any], BeforeValidator(_json_pairs)]
+JsonText = Annotated[Verbatim, BeforeValidator(_json_text)]
 Level = Annotated[
     Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
     BeforeValidator(lambda value: str(value).strip().upper()),
@@ -132,7 +183,7 @@ class Connection(BaseModel):
     def _fits_the_system(self) -> "Connection":
         for name, system in ONLY_FOR.items():
             if getattr(self, name, None) and self.system != system:
-                raise ValueError(f"{name}: applies only when system is {system}")
+                raise ValueError(f"{name}: applies only when {ref('system')} is {system}")
         return self
 
 
@@ -143,7 +194,7 @@ class Fields(Connection):
     job_user: Text | None = Field(
         default=None, description="The business user that an application job runs as."
     )
-    data: Verbatim | None = Field(
+    data: JsonText | None = Field(
         default=None, repr=False, description="The job's parameters: a JSON object, as text."
     )
     data_file: File | None = Field(
@@ -151,15 +202,23 @@ class Fields(Connection):
     )
     copy_data: Switch = Field(
         default=False,
-        description="Take the parameters of the last schedule that no Controller task created.",
+        description="Take the parameters of the job's own schedules, if they all agree.",
     )
     copy_data_from: Text | None = Field(
-        default=None, description="Take the parameters of the schedule with this id or description."
+        default=None,
+        description="Take the parameters of the schedule with this id or description. "
+        "@last is the last in the Job Scheduler's list that no Controller task created.",
     )
     set: Pairs = Field(
         default={},
         repr=False,
-        description="KEY=TEXT replaces a top-level parameter in place, or adds it. "
+        description="KEY=TEXT replaces a parameter and keeps its type; a dotted key reaches into "
+        "an object. Repeat the flag, or give one to a line.",
+    )
+    set_json: JsonPairs = Field(
+        default={},
+        repr=False,
+        description="KEY=JSON sends exactly that value, and may add a key or change a type. "
         "Repeat the flag, or give one to a line.",
     )
     deactivate_recurring: Switch = Field(
@@ -171,7 +230,7 @@ class Fields(Connection):
         description="The shortest gap between two polls, never above the longest. "
         "Set both alike for fixed polling.",
     )
-    launch_id: Text | None = Field(
+    launch_id: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
         default=None,
         description="Names one launch across re-runs, so that a re-run attaches to its run or "
         "restarts a failed one. Random if not given.",
@@ -183,8 +242,8 @@ class Fields(Connection):
     )
     run_again_after: Text | None = Field(
         default=None,
-        description="Like run_again, but only after the attempt with this schedule id, "
-        "so it is safe to leave on for retries.",
+        description="Start a new attempt after the one with this schedule id, whatever its "
+        "result. It is safe to leave on for retries.",
     )
     if_running: Annotated[Literal["wait", "fail", "skip", "allow"], _Lower] = Field(
         default="wait",
@@ -218,7 +277,8 @@ class Fields(Connection):
     def _has_one_source_of_data(self) -> "Fields":
         given = [name for name in DATA_SOURCES if getattr(self, name)]
         if len(given) > 1:
-            raise ValueError(f"{given[0]}: excludes {' and '.join(given[1:])}; give only one")
+            others = " and ".join(map(ref, given[1:]))
+            raise ValueError(f"{given[0]}: excludes {others}; give only one")
         return self
 
 

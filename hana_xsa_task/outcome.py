@@ -1,7 +1,6 @@
 """What a launch tells the world: events on the way, and one result."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from enum import Enum
@@ -9,6 +8,7 @@ from signal import Signals
 from typing import Literal
 
 from .clock import Interrupted
+from .text import labelled, ref
 
 
 class Outcome(str, Enum):
@@ -90,12 +90,30 @@ class Event(Progress):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What a dry run would do. `data` is JSON text, which keeps every digit.
+
+    Its `source` is the id of the schedule that it was copied from, or the field that gave it.
+    """
+
+    data: str | None = None
+    source: str | None = None
+    switch_off: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Result(Progress):
-    """The end of a launch. `status_description` says what happened and what to do next."""
+    """The end of a launch. `status_description` says what happened and what to do next.
+
+    `started_job` is whether this very launch started the job; None if that is in doubt.
+    """
 
     exit_code: int
     outcome: Outcome
     status_description: str
+    started_job: bool | None = False
+    warnings: tuple[str, ...] = ()
+    plan: Plan | None = None
     log: tuple[LogLine, ...] = ()
 
     def to_json(self) -> str:
@@ -119,19 +137,9 @@ class Invalid(Exception):
         super().__init__(causes)
         self.causes = causes
 
-    def explain(self, labels: Mapping[str, str]) -> str:
-        """The causes, with each field called what the user's interface calls it."""
-        causes = [
-            f"{labels.get(name, name)}: {labelled(cause, labels)}."
-            for name, cause in self.causes.items()
-        ]
+    def explain(self) -> str:
+        causes = [f"{ref(name)}: {cause}." for name, cause in self.causes.items()]
         return " ".join([*causes, "Nothing was changed."])
-
-
-def labelled(advice: str, labels: Mapping[str, str]) -> str:
-    """Our own words, with each field_name in them as the user's interface has it."""
-    name = r"(?<!\S)[a-z]+(?:_[a-z]+)+(?=[.,:;]?(?:\s|$))"
-    return re.sub(name, lambda found: labels.get(found[0], found[0]), advice)
 
 
 def cancelled_by(signal: int) -> str:
@@ -141,7 +149,7 @@ def cancelled_by(signal: int) -> str:
 def refusal(error: Invalid | Interrupted, labels: Mapping[str, str]) -> Result:
     """The result when not even the fields could be read."""
     if isinstance(error, Invalid):
-        outcome, signal, message = Outcome.INVALID, 0, error.explain(labels)
+        outcome, signal, message = Outcome.INVALID, 0, labelled(error.explain(), labels)
     else:
         outcome, signal = Outcome.CANCELLED, error.signal or Signals.SIGTERM
         message = f"{cancelled_by(signal)} Nothing was started."

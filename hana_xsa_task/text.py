@@ -1,11 +1,22 @@
 """Times, durations and other people's text, made fit to print."""
 
 import re
+from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # Control characters, the separators that some viewers break lines at, and direction overrides.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def ref(field: str) -> str:
+    """A reference to a field in a message. `labelled` turns it into what the reader calls it."""
+    return f"\u2039{field}\u203a"
+
+
+def labelled(message: str, labels: Mapping[str, str]) -> str:
+    """Without a label, as in Python, a field goes by its own name."""
+    return re.sub("\u2039([a-z_]+)\u203a", lambda found: labels.get(found[1], found[1]), message)
 
 
 def printable(line: str) -> str:

@@ -61,7 +61,7 @@ def to_activate(job: Job, ids: Sequence[str]) -> list[Schedule]:
                 "`hana-xsa-task history` lists its recurring schedules.",
             )
         if not schedule.recurrence:
-            raise Invalid(schedule_id=f"{wanted} is a one-time schedule, and would run the job")
+            raise Invalid(schedule_ids=f"{wanted} is a one-time schedule, and would run the job")
         found[schedule.id] = schedule
     return list(found.values())
 

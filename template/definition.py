@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hana_xsa_task import fields
+from hana_xsa_task import __version__, fields
 from hana_xsa_task.universal.extension import OUTPUTS, PRESERVED
 from hana_xsa_task.universal.form import FORM, Entry
 
@@ -26,7 +26,8 @@ _HINTS = {
     "data_file": "A script from the library that holds the job's parameters as a JSON object.",
     "service_key": "A script from the library that holds a service key, in place of the URL and "
     "the credentials.",
-    "set": "One KEY=TEXT to a line. It replaces a top-level parameter in place, or adds it.",
+    "set": "One KEY=TEXT to a line. It replaces a parameter and keeps its type.",
+    "set_json": "One KEY=JSON to a line. It sends exactly that value, and may add a parameter.",
 }
 _OPEN_TO_OVERRIDES = [
     "agent", "credential", "environmentVariables", "exitCodeProcessing", "automaticOutputRetrieval",
@@ -130,4 +131,5 @@ def _script(form: list[Document]) -> str:
         else:
             lines.append(f"#= {name} ${{_varEncodeBase64('{variable}')}}")
     launcher = (HERE / "script" / "launcher.py").read_text(encoding="ascii")
+    launcher = launcher.replace("@VERSION@", __version__)
     return launcher + "".join(f"\n{line};" for line in lines) + "\n"

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from unittest.mock import patch
 
 from hana_xsa_task import Fields
 from hana_xsa_task.cli.commands import program
+from hana_xsa_task.fields import FIELDS
 from hana_xsa_task.mock import Fault, Quirks
 
 ROOT = Path(__file__).parent.parent
@@ -22,6 +24,8 @@ JOB = "ledger.xsjob"
 XSA, ABAP = "job-scheduler", "application-jobs"
 CRON = {"cron": "* * * * 2 0 0", "description": "nightly", "data": {"company": "1000"}}
 QUICK = ("--poll-interval", "0.05")
+_NAMES = "|".join(name for name in FIELDS if "_" in name)
+INTERNAL_NAME = re.compile(rf"""\u2039|\\u2039|(?<![\w"'.-])({_NAMES})(?![\w"=])""")
 
 OTHER_QUIRKS = Quirks(
     fresh_logs="missing",
@@ -46,6 +50,10 @@ class Ran:
     code: int
     out: str
     err: str
+
+    def __post_init__(self):
+        """Whatever a test provokes, no message may call a field by its internal name."""
+        assert not INTERNAL_NAME.search(self.everything)
 
     @property
     def last(self):

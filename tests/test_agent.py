@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hana_xsa_task import __version__
 from template import packing
 
 from .controller import ExtensionTask, ScriptTask, agent_python, install
@@ -62,10 +63,13 @@ def test_a_retry_after_a_failure_restarts_the_job(xsa, task, system):
         ({"job_name": "nope"}, 1, "404, Job Not Found"),
         ({"credentials": ("SBSS_MOCK", "hush-hush")}, 1, "401, Unauthorized"),
         ({"base_url": "/app"}, 1, "Check Base URL for Job Scheduler REST API"),
+        ({"launch_id": "close-${date}"}, 20, "Launch ID: holds a ${variable}"),
+        ({"launch_id": "close-{{ ds }}"}, 20, "Launch ID: holds {{"),
+        ({"set": "'date=4'"}, 20, "Set Parameters: the key"),
         ({"timeout": "soon"}, 20, "Timeout: is not a duration"),
         ({"use_data": "true", "data_file": "{,}"}, 20, "Data (JSON): is not valid JSON at line 1"),
     ],
-    ids=["name", "password", "url", "field", "file"],
+    ids=["name", "password", "url", "unresolved", "template", "quotes", "field", "file"],
 )
 def test_a_failure_has_its_code_and_the_forms_own_words(xsa, task, values, code, words):
     rig = xsa(real=True)
@@ -82,10 +86,17 @@ def test_data_is_copied_or_comes_from_a_library_script_and_a_dry_run_sends_none(
     assert (task(rig, **copied, dry_run="true").run().code, rig.writes) == (0, [])
     task(rig, **copied).run()
     key = {"service_key": json.dumps(rig.mock.service_key()), "credentials": None, "base_url": None}
-    task(rig, **key, use_data="true", data_file='{"rate": 1.10}', set="a=1\nb=2").run()
+    task(
+        rig,
+        **key,
+        use_data="true",
+        data_file='{"rate": 1.10}',
+        set="rate=1.20",
+        set_json='a="1"\nb=2',
+    ).run()
     assert [run.data for run in rig.executions] == [
         '{"company":"1000"}',
-        '{"rate":1.10,"a":"1","b":"2"}',
+        '{"rate":1.20,"a":"1","b":2}',
     ]
     assert not rig.schedules[0].active
 
@@ -178,6 +189,22 @@ def test_ticking_advanced_on_a_saved_task_changes_nothing(xsa, task):
 def test_the_script_says_how_to_install_a_missing_command(xsa, script):
     ran = script(xsa(), command="/nowhere/hana-xsa-task").run()
     assert (ran.code, "pip install" in ran.last) == (20, True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in command is a shell script")
+def test_the_script_refuses_a_command_that_is_older_than_itself(xsa, script, tmp_path):
+    # Release 1.0.0 exits 2 on an option that it does not know, and would run the form.
+    old = tmp_path / "old-command"
+    old.write_text('#!/bin/sh\n[ "$1" = form ] && touch ran && exit 0\nexit 2\n')
+    old.chmod(0o755)
+    ran = script(xsa(), command=str(old)).run()
+    assert (ran.code, "is older than this template" in ran.last) == (20, True)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("needed", "code"), [("1.9.0", 0), (__version__, 0), ("10.0.0", 2)])
+def test_the_command_tells_a_template_whether_it_is_new_enough(xsa, needed, code):
+    assert xsa().process("--at-least", needed).code == code
 
 
 def test_a_password_with_a_line_break_is_never_run_as_code(xsa, script, tmp_path):

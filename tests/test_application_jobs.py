@@ -23,7 +23,7 @@ def test_values_lists_boxes_and_ranges_arrive_intact(abap):
     data = """{"TEXT": "O'Neil & \\"Söhne\\" 100% 完了+", "RATE": 1.10, "BUKRS": [1000, "2000"],
         "TEST": true, "POST": false, "LAND": {"LOW": "DE", "HIGH": "EN"},
         "KONTO": [{"SIGN": "E", "OPTION": "CP", "LOW": "9*"}]}"""
-    assert rig.run("--data", data, "--set", "DATE=20310304").code == 0
+    assert rig.run("--data", data, "--set-json", 'DATE="20310304"').code == 0
     assert received(rig) == {
         (1, "TEXT"): equal('O\'Neil & "Söhne" 100% 完了+'),
         (1, "RATE"): equal("1.10"),
@@ -57,27 +57,65 @@ def test_saps_own_form_is_taken_and_set_reaches_every_step_that_has_the_name(aba
     }
 
 
-def test_copying_takes_the_last_run_that_we_did_not_start(abap):
-    rig = abap(
-        schedules=[
-            {"data": values((2, "MODE", "last"), (2, "MODE", "too")), "ran": [{"ago": 500}]},
-            {"data": values((1, "MODE", "first")), "ran": [{"ago": 900}]},
-            {
-                "data": values((1, "MODE", "ours")),
-                "ran": [{"ago": 99}],
-                "description": marker(1, "a"),
-            },
-            CRON,
-        ]
-    )
-    rig.run("--copy-data", "--set", "DATE=4")
-    assert received(rig) == {(2, "MODE"): equal("last", "too"), (1, "DATE"): equal("4")}
+SERIES = CRON | {"data": values((1, "P_TEST", ""), (2, "MODE", "A"), (2, "MODE", "B"))}
+TEST_RUN = {"description": "nightly", "data": values((1, "P_TEST", "X")), "ran": [{"ago": 9}]}
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_copying_takes_the_series_and_never_a_colleagues_later_run(abap, ended):
+    rig = abap(schedules=[SERIES | {"active": not ended, "ran": [{"ago": 999}] * 3}, TEST_RUN])
+    assert rig.run("--copy-data").code == 0
+    assert received(rig) == {(1, "P_TEST"): equal(""), (2, "MODE"): equal("A", "B")}
+    assert rig.actions.count("other") == 1
+
+
+def test_a_manual_run_is_copied_only_when_it_alone_is_named(abap):
+    rig = abap(schedules=[SERIES, TEST_RUN])
+    ran = rig.run("--copy-data-from", "nightly")
+    assert (ran.code, rig.writes, '"P_TEST"' in ran.last) == (20, [], True)
+    manual = ran.last.split("or --copy-data-from ")[1].split()[0]
+    assert rig.run("--copy-data-from", manual).code == 0
+    assert received(rig) == {(1, "P_TEST"): equal("X")}
+    assert rig.run("--copy-data-from", "@last").code == 20
+
+
+def test_without_a_series_there_is_nothing_to_copy(abap):
+    rig = abap(schedules=[TEST_RUN])
+    assert (rig.run("--copy-data").code, rig.writes) == (1, [])
+
+
+@pytest.mark.parametrize("data", [[], ["--copy-data"], ["--data", '{"P_TEST": "X"}']])
+@pytest.mark.parametrize(("text", "box"), [("false", ""), ("True", "X")])
+def test_true_and_false_tick_and_untick_a_box(abap, data, text, box):
+    rig = abap(schedules=[SERIES])
+    assert rig.run(*data, "--set", f"P_TEST={text}").code == 0
+    assert received(rig)[1, "P_TEST"] == equal(box)
+
+
+def test_a_text_never_replaces_a_selection_but_json_does(abap):
+    rig = abap(schedules=[SERIES])
+    assert (rig.run("--copy-data", "--set", "MODE=C").code, rig.writes) == (20, [])
+    assert rig.run("--copy-data", "--set-json", 'MODE=["C", "D"]', "--set-json", "N=1").code == 0
+    assert received(rig) == {
+        (1, "P_TEST"): equal(""),
+        (1, "N"): equal("1"),
+        (2, "MODE"): equal("C", "D"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [({"check_warning": "Period 3 is closed"}, "Period 3"), ({"check_changes": True}, "change")],
+)
+def test_a_dry_run_shows_what_sap_accepts_with_a_warning(abap, job, words):
+    result = abap(**job).run("--dry-run", "--json").json
+    assert (result["outcome"], words in result["warnings"][0]) == ("planned", True)
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--job-user", "U" * 41], "job_user (--job-user): is longer than SAP's 40"),
+        (["--job-user", "U" * 41], "--job-user: is longer than SAP's 40"),
         (["--set", "N" * 39 + "=1"], "1 to 38 characters"),
         (["--set", "A=" + "\U0001f511" * 128], "255 characters"),
         (["--data", json.dumps({"A": ["ü" * 255] * 99})], "100 KB"),
@@ -85,8 +123,8 @@ def test_copying_takes_the_last_run_that_we_did_not_start(abap):
         (["--data", '{"A": {"low": 1}}'], "a range that is not"),
         (["--data", '{"A": {"LOW": 1, "OPTION": "=="}}'], "SAP does not know"),
         (["--data", '{"VALUES": [{"NAME": "A"}]}'], "in item 1"),
-        (["--deactivate-recurring"], "applies only when system is job-scheduler"),
-        (["--service-key", "key.json"], "applies only when system is job-scheduler"),
+        (["--deactivate-recurring"], "applies only when HANA_XSA_SYSTEM is job-scheduler"),
+        (["--service-key", "key.json"], "applies only when HANA_XSA_SYSTEM is job-scheduler"),
     ],
 )
 def test_input_that_sap_cannot_take_exits_20_before_any_request(xsa, flags, cause):
@@ -115,7 +153,7 @@ def test_a_dry_run_has_sap_check_the_parameters(abap):
 
 def test_a_refused_user_gets_advice(abap):
     ran = abap().run("--job-user", "NOBODY")
-    assert (ran.code, "Check job_user" in ran.last) == (1, True)
+    assert (ran.code, "Check --job-user" in ran.last) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def test_without_a_usable_keyring_the_message_names_the_other_ways(xsa, backend)
     rig, env = xsa(real=True), {"PYTHON_KEYRING_BACKEND": backend, "PYTHONPATH": str(ROOT)}
     ran = rig.process("run", JOB, **env, **NO_PASSWORD)
     assert ran.code == 20
-    assert all(way in ran.last for way in ("--password-stdin", "HANA_XSA_PASSWORD", "service_key"))
+    assert all(
+        way in ran.last for way in ("--password-stdin", "HANA_XSA_PASSWORD", "--service-key")
+    )
     assert rig.process("jobs", **env).code == 0
 
 
@@ -186,3 +188,15 @@ def test_a_client_certificate_earns_a_token_and_leaves_no_key_on_disk(
     ran = with_key(rig, {"url": rig.mock.url, "uaa": uaa}, "--ca-bundle", tmp_path / "ca.pem")
     assert (ran.code, left) == (0, [])
     assert {action for action, request in rig.mock.requests if request.has_certificate} == {"token"}
+
+
+def test_a_base_url_in_the_environment_does_not_draw_a_keys_token_to_another_host(xsa, tmp_path):
+    rig, other = xsa(), xsa()
+    (key := tmp_path / "key.json").write_text(json.dumps(other.mock.service_key()))
+    env = {"HANA_XSA_SERVICE_KEY": str(key), "HANA_XSA_USER": "", **NO_PASSWORD}
+    ran = rig.run(**env)
+    assert (ran.code, rig.cli("jobs", **env).code, rig.actions + other.actions) == (20, 20, [])
+    assert "HANA_XSA_BASE_URL: names" in ran.last
+    assert other.run(**env).code == 0
+    rig.run("--base-url", rig.mock.url, **env)
+    assert rig.actions

@@ -1,4 +1,4 @@
-"""A job's parameters: given, checked, copied and set."""
+"""A job's parameters: read, checked and passed on."""
 
 import json
 
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hana_xsa_task import data
 
-from .rig import CRON, FIXTURES, marker
+from .rig import FIXTURES
 
 TEXT = (FIXTURES / "parameters" / "close.json").read_text(encoding="utf-8")
 SENT = (
@@ -61,7 +61,7 @@ def test_bad_data_exits_20_with_its_cause_before_any_request(xsa, tmp_path, cont
     rig = xsa()
     ran = rig.run("--data-file", path)
     assert (ran.code, rig.actions) == (20, [])
-    assert "data_file" in ran.last
+    assert "--data-file" in ran.last
     assert cause in ran.last
     assert "hush" not in ran.everything
 
@@ -70,58 +70,6 @@ def test_data_at_the_limits_is_sent(xsa):
     rig = xsa()
     assert rig.run("--data", '{"a":' * 100 + "9" * 5000 + "}" * 100).code == 0
     assert rig.run("--data", json.dumps({"a": "x" * 102_200})).code == 0
-
-
-def test_set_replaces_in_place_or_adds_and_is_always_text(xsa):
-    rig = xsa()
-    rig.run("--data", '{"day": 1, "z": 2}', "--set", "new=a=b", "--set", "day=007")
-    rig.run(HANA_XSA_SET="day = 4\r\nnote=\n")
-    assert [run.data for run in rig.executions] == [
-        '{"day":"007","z":2,"new":"a=b"}',
-        '{"day":"4","note":""}',
-    ]
-
-
-def test_copying_takes_the_last_schedule_that_no_controller_made(xsa):
-    ours = [
-        marker(1, "a"),
-        "hana-xsa-task/7 later",
-        "by Universal Controller",
-        "UAC_1",
-        "stonebranch",
-    ]
-    rig = xsa(
-        schedules=[
-            CRON,
-            CRON | {"description": "evacuación", "data": '{"rate": 1.10}'},
-            *({"description": text, "active": False, "data": {"no": 1}} for text in ours),
-        ]
-    )
-    ran = rig.run("--copy-data")
-    assert rig.executions[0].data == '{"rate":1.10}'
-    assert f"Copying the data of schedule {rig.schedules[1].id}" in ran.out
-    assert f"Not copying schedule {rig.schedules[0].id}" in ran.out
-
-
-def test_copied_data_keeps_every_digit_in_either_form(any_xsa):
-    rig = any_xsa(schedules=[CRON | {"data": TEXT}])
-    rig.run("--copy-data")
-    assert rig.executions[0].data == SENT
-
-
-def test_copy_data_from_takes_an_id_or_a_description_that_leaves_no_doubt(any_xsa):
-    weekly = CRON | {"description": "weekly", "data": {"n": 1}}
-    rig = any_xsa(schedules=[CRON, weekly, weekly | {"data": {"n": 2}}])
-    assert rig.run("--copy-data-from", "weekly").code == 20
-    rig.run("--copy-data-from", " nightly ")
-    rig.run("--copy-data-from", rig.schedules[1].id)
-    assert [run.data for run in rig.executions] == ['{"company":"1000"}', '{"n":1}']
-
-
-@pytest.mark.parametrize("flags", [["--copy-data"], ["--copy-data-from", "nightly"]])
-def test_with_nothing_to_copy_from_nothing_is_started(either, flags):
-    rig = either()
-    assert (rig.run(*flags, "--json").json["outcome"], rig.writes) == ("not_started", [])
 
 
 NUMBERS = st.from_regex(
@@ -154,14 +102,3 @@ def test_any_text_is_either_read_as_json_reads_it_or_refused_with_a_cause(text):
     except ValueError as error:
         read = str(error)
     assert read if isinstance(read, str) else json.loads(data.dump(read)) == json.loads(text)
-
-
-def test_setting_a_key_in_other_letters_does_not_run_the_job_with_the_old_value(either):
-    rig = either(schedules=[CRON])
-    assert rig.run("--data", '{"date": "old"}', "--set", "Date=new").code == 20
-    assert "spell them alike" in rig.run("--copy-data", "--set", "COMPANY=2").last
-    assert not rig.writes
-
-
-def test_setting_an_empty_text_gets_a_warning(xsa):
-    assert "date is set to an empty text" in xsa().run("--set", "date=").err

@@ -35,16 +35,16 @@ def test_a_flag_beats_the_environment(xsa):
 @pytest.mark.parametrize(
     ("flags", "env", "message"),
     [
-        (["--poll-interval", "1 minute"], {}, "poll_interval (--poll-interval): is not a duration"),
-        ([], {"HANA_XSA_TIMEOUT": "0"}, "timeout (HANA_XSA_TIMEOUT): must be longer than 0s"),
+        (["--poll-interval", "1 minute"], {}, "--poll-interval: is not a duration"),
+        ([], {"HANA_XSA_TIMEOUT": "0"}, "HANA_XSA_TIMEOUT: must be longer than 0s"),
         (["--stale-after", "99999d"], {}, "longer than 3650d"),
         ([], {"HANA_XSA_INSECURE": "maybe"}, "must be true or false"),
         (["--if-running", "queue"], {}, "must be 'wait', 'fail', 'skip' or 'allow'"),
-        (["--data", "{}", "--copy-data"], {}, "excludes copy_data"),
-        (["--data", "@close.json"], {}, "is given as data_file (--data-file)"),
-        (["--data", ""], {}, "data (--data): is empty"),
-        (["--data-file", ""], {}, "data_file (--data-file): is empty"),
-        (["--launch-id", " "], {}, "launch_id (--launch-id): is empty"),
+        (["--data", "{}", "--copy-data"], {}, "excludes --copy-data"),
+        (["--data", "@close.json"], {}, "goes in --data-file"),
+        (["--data", ""], {}, "--data: is empty"),
+        (["--data-file", ""], {}, "--data-file: is empty"),
+        (["--launch-id", " "], {}, "--launch-id: is empty"),
         (["--data-file", "gone.json"], {}, "cannot read gone.json"),
         (["--set", "day"], {}, "not of the form KEY=TEXT"),
         (["--set", "a=1", "--set", "a=2"], {}, "key 'a' twice"),
@@ -52,8 +52,8 @@ def test_a_flag_beats_the_environment(xsa):
         (["--base-url", "hxehost:51029"], {}, "must start with https://"),
         (["--base-url", "https://hxehost:port"], {}, "host or port"),
         (["--base-url", "http://scheduler.invalid"], {}, "plain HTTP would expose"),
-        ([], {"HANA_XSA_BASE_URL": "", "HANA_XSA_USER": " "}, "user (--user): is required"),
-        (["--job-user", "CB1"], {}, "applies only when system is application-jobs"),
+        ([], {"HANA_XSA_BASE_URL": "", "HANA_XSA_USER": " "}, "--user: is required"),
+        (["--job-user", "CB1"], {}, "applies only when --system is application-jobs"),
         (["--ca-bundle", __file__], {}, "holds no PEM certificate"),
         (["--data-file", "-", "--password-stdin"], {}, "cannot share standard input"),
     ],
@@ -67,7 +67,7 @@ def test_a_bad_field_exits_20_with_its_name_and_cause(xsa, flags, env, message):
 
 def test_a_missing_job_is_a_missing_field(xsa):
     ran = xsa().cli("run")
-    assert (ran.code, "job_name (JOB): is required" in ran.last) == (20, True)
+    assert (ran.code, "JOB: is required" in ran.last) == (20, True)
 
 
 @pytest.mark.parametrize("flags", [["--password=hush"], ["--password-stdin", "hush"]])
@@ -90,7 +90,7 @@ def test_every_command_has_help_and_most_have_examples(xsa):
         "mock",
     ]:
         assert f"hana-xsa-task {command}" in rig.cli(command, "--help").out.split("Examples:")[1]
-    assert rig.cli("--version").out.startswith("hana-xsa-task 1.")
+    assert rig.cli("--version").out.startswith("hana-xsa-task 2.")
 
 
 @given(
@@ -109,3 +109,27 @@ def test_an_address_is_refused_or_holds_no_secret_and_stays_as_it_is(tail, start
         return
     assert not set(url) & set("@?# ")
     assert parse_url(url) == url
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", JOB, "--data", "{}", '--data={"a": 1}'],
+        ["run", JOB, "--launch-id", "a", "--launch-id", "a"],
+        ["watch", JOB, "--schedule-id", "a", "--run-id", "b"],
+        ["prune", JOB, "--older-than", "90d", "--older-than", "1d"],
+        ["mock", "--port", "0", "--port", "0"],
+    ],
+)
+def test_a_repeated_flag_that_takes_one_value_exits_20(xsa, arguments):
+    rig = xsa()
+    ran = rig.cli(*arguments)
+    assert (ran.code, rig.actions, "is given 2 times" in ran.everything) == (20, [], True)
+
+
+@pytest.mark.parametrize("name", ["HANA_XSA_COPYDATA", "HANA_XSA_COPY__DATA", "hanaxsa_copy_data"])
+def test_a_misspelled_variable_exits_20_with_the_right_spelling(xsa, name):
+    rig = xsa(schedules=[CRON])
+    ran = rig.run(**{name: "true"})
+    assert (ran.code, rig.actions, "spell it HANA_XSA_COPY_DATA" in ran.last) == (20, [], True)
+    assert rig.run(**{name: "", "HANA_XSA_HOME": "/opt"}).code == 0

@@ -3,6 +3,7 @@
 import pytest
 
 from hana_xsa_task.outcome import Invalid
+from hana_xsa_task.text import labelled
 from hana_xsa_task.universal import form
 
 from .rig import FIXTURES
@@ -22,14 +23,12 @@ def test_a_named_source_refines_the_copy_box():
     assert (fields.copy_data, fields.copy_data_from) == (False, "nightly")
 
 
-def test_an_unresolved_launch_id_is_none_because_every_task_would_share_it():
-    assert form.read(SENT | {"launch_id": "close-${date}"}).launch_id is None
-
-
 @pytest.mark.parametrize(
     ("sent", "message"),
     [
         ({"set": "day=${business_date}"}, "Set Parameters: holds a ${variable}"),
+        ({"set_json": 'day="${business_date}"'}, "Set Parameters (JSON): holds a ${variable}"),
+        ({"launch_id": "${ops_task_id}"}, "Launch ID: holds a ${variable}"),
         ({"use_data": True, "data": '{"day": "${day}"}'}, "Data (JSON Text): holds a ${variable}"),
         ({"use_data": True, "data": "{}", "data_file": str(CLOSE)}, "excludes Data (JSON);"),
         ({"use_data": True, "copy_data": False}, "Data: is ticked, but"),
@@ -41,7 +40,7 @@ def test_an_unresolved_launch_id_is_none_because_every_task_would_share_it():
 def test_a_bad_form_is_refused_by_its_label(sent, message):
     with pytest.raises(Invalid) as raised:
         form.read(SENT | sent)
-    assert message in raised.value.explain(form.LABELS)
+    assert message in labelled(raised.value.explain(), form.LABELS)
 
 
 def test_an_unresolved_variable_in_a_library_script_never_reaches_the_job(tmp_path):

@@ -44,7 +44,7 @@ def refused_at_once(rig, *flags, **env):
 
 def test_a_private_authority_is_trusted_when_given_and_only_then(over_tls):
     rig, authority = over_tls()
-    assert "as ca_bundle" in refused_at_once(rig, REQUESTS_CA_BUNDLE=str(authority))
+    assert "as --ca-bundle" in refused_at_once(rig, REQUESTS_CA_BUNDLE=str(authority))
     assert rig.run("--ca-bundle", authority, REQUESTS_CA_BUNDLE="gone.pem").code == 0
 
 
@@ -52,7 +52,7 @@ def test_a_private_authority_is_trusted_when_given_and_only_then(over_tls):
 def test_the_systems_trust_store_is_the_default_and_ca_bundle_replaces_it(over_tls, tmp_path):
     rig, authority = over_tls()
     trustme.CA().cert_pem.write_to_path(other := tmp_path / "other.pem")
-    assert "as ca_bundle" in refused_at_once(
+    assert "as --ca-bundle" in refused_at_once(
         rig, "--ca-bundle", other, SSL_CERT_FILE=str(authority)
     )
     assert rig.run(SSL_CERT_FILE=str(authority)).code == 0

@@ -53,7 +53,7 @@ def test_history_reads_only_what_it_shows(xsa):
         (["history", "legder.xsjob"], 1, f"The nearest: {JOB}"),
         (["history", JOB, "--limit", "0"], 20, "limit"),
         (["jobs", "--user", "nobody"], 1, "401, Unauthorized"),
-        (["activate", JOB], 20, "schedule_id"),
+        (["activate", JOB], 20, "SCHEDULE_ID"),
         (["activate", JOB, "nope"], 1, "no schedule nope"),
         (["prune", JOB], 20, "--older-than 30d"),
         (["prune", JOB, "--older-than", "30"], 20, "days, hours or seconds"),

@@ -30,11 +30,11 @@ ROWS = {
     ),
     "not_started: name": ({"name": "other"}, [], {}, 1, "404, Job Not Found"),
     "not_started: password": ({}, [], {"HANA_XSA_PASSWORD": "wrong"}, 1, "401, Unauthorized"),
-    "not_started: url": ({}, ["--base-url", "{url}/app"], {}, 1, "Check base_url"),
+    "not_started: url": ({}, ["--base-url", "{url}/app"], {}, 1, "Check --base-url"),
     "not_started: inactive": ({"active": False}, [], {}, 1, "inactive"),
     "not_started: copy": ({}, ["--copy-data"], {}, 1, "no schedule to copy"),
     "not_started: unfired": ({"fire_delay": None}, ["--start-timeout", "0.1"], {}, 1, "withdrawn"),
-    "invalid": ({}, ["--data", "[]"], {}, 20, "data (--data)"),
+    "invalid": ({}, ["--data", "[]"], {}, 20, "--data: must"),
     "busy": (BUSY, ["--if-running", "fail"], {}, 21, "running for"),
     "unknown": ({"runs": [{"duration": 0, "result": "UNKNOWN"}]}, [], {}, 22, "task watch"),
 }

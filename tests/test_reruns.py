@@ -77,7 +77,7 @@ def test_copied_data_may_change_between_re_runs_but_the_options_may_not(any_xsa)
     rig.run(*ID, "--copy-data")
     rig.schedules[0].data = '{"company": "2000"}'
     assert rig.run(*ID, "--copy-data").code == 0
-    assert rig.run(*ID, "--copy-data", "--set", "a=b").code == 20
+    assert rig.run(*ID, "--copy-data", "--set", "company=3000").code == 20
     assert len(rig.executions) == 1
 
 
@@ -113,7 +113,7 @@ def test_markers_stored_by_release_1_are_understood(any_xsa):
 
 def test_watch_on_a_failed_run_gives_the_same_log_and_exit_code_and_never_writes(either):
     rig = either(runs=[{"result": "ERROR", "log": "Period is locked"}])
-    first, writes = rig.run(*ID, "--json").json, rig.writes
+    first, writes = rig.run(*ID, "--json").json | {"started_job": False}, rig.writes
     assert rig.cli("watch", JOB, *ID, "--json").json == first
     assert rig.cli("watch", JOB, "--schedule-id", first["schedule_id"], "--json").json == first
     assert rig.writes == writes
@@ -171,5 +171,27 @@ def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
 def test_the_advice_after_an_invented_status_works(either):
     rig = either(runs=[{"status": "Z"}, {}])
     assert rig.run(*ID).code == 22
-    advice = rig.run(*ID, "--no-wait").last.split("set run_again_after to ")[1].split()[0]
+    advice = rig.run(*ID, "--no-wait").last.split("set --run-again-after to ")[1].split()[0]
     assert (rig.run(*ID, "--run-again-after", advice).code, len(rig.executions)) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("pause", "became"), [(0, "is about to run"), (50, "is running"), (500, "already succeeded")]
+)
+def test_the_refusal_of_other_data_says_first_what_became_of_the_attempt(either, pause, became):
+    rig = either(fire_delay=10, runs=[{"duration": 100}])
+    rig.run(*ID, "--no-wait", "--set", "day=1")
+    rig.clock.sleep(pause)
+    ran = rig.run(*ID, "--set", "day=2")
+    assert (ran.code, became in ran.last.split(". ")[0]) == (20, True)
+
+
+def test_started_job_tells_a_success_now_from_an_earlier_one(either):
+    rig = either(fire_delay=10, schedules=[CRON])
+    withdrawn, now, earlier = (
+        rig.run(*ID, "--json", *flags).json for flags in (["--timeout", "5"], [], [])
+    )
+    assert [each["started_job"] for each in (withdrawn, now, earlier)] == [False, True, False]
+    assert "will run the job again" in now["warnings"][0]
+    rig.fault(on="start", status=502)
+    assert rig.run("--json").json["started_job"] is None

@@ -134,7 +134,7 @@ def test_a_wrong_base_url_gets_other_advice_than_a_wrong_name(either):
     ran = rig.run("--base-url", f"{rig.mock.url}/other-app")
     assert ran.code == 1
     assert "404" in ran.last
-    assert "Check base_url" in ran.last
+    assert "Check --base-url" in ran.last
     assert "Job Not Found" not in ran.last
 
 
@@ -216,12 +216,12 @@ def test_a_launch_uses_only_the_routes_known_on_xsa(xsa):
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(any_xsa):
     rig = any_xsa(schedules=[CRON | {"ran": [{"ago": 120, "duration": 500}]}])
-    ran = rig.run("--dry-run", "--deactivate-recurring", "--copy-data", "--set", "day=4")
+    ran = rig.run("--dry-run", "--deactivate-recurring", "--copy-data", "--set", "company=2")
     cron = rig.schedules[0]
     assert ran.code == 0
     assert f"Copying the data of schedule {cron.id}" in ran.out
     assert f"Would switch off schedule {cron.id}" in ran.out
-    assert 'Would send {"company":"1000","day":"4"}' in ran.out
+    assert 'Would send {"company":"2"}' in ran.out
     assert f"would wait for run {cron.runs[0].id}" in ran.last
     assert not rig.writes
 

@@ -115,7 +115,7 @@ def test_a_withdrawal_that_could_not_be_recorded_says_what_a_re_run_needs(xsa):
     rig.cancel_after(10)
     ran = rig.run(*ID)
     assert "did not run" in ran.last
-    assert f"set run_again_after to {rig.schedules[0].id}" in ran.last
+    assert f"set --run-again-after to {rig.schedules[0].id}" in ran.last
 
 
 def test_a_rate_limit_does_not_defeat_a_withdrawal(either):

@@ -20,7 +20,7 @@ _TIME_TO_UNLOCK = 60
 
 def activate(desk: Desk, *, ids: Sequence[str]) -> Document:
     if not ids:
-        raise Invalid(schedule_id="is required; `hana-xsa-task history` lists a job's schedules")
+        raise Invalid(schedule_ids="is required; `hana-xsa-task history` lists a job's schedules")
     editor = upkeep.editor_of(desk.scheduler)
     schedules = upkeep.to_activate(desk.job(), ids)
     for schedule in schedules:

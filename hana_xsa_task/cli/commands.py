@@ -9,7 +9,7 @@ from .. import __version__
 from ..clock import Clock
 from ..fields import FIELDS
 from . import launching
-from .options import CONNECTION, Inputs, options
+from .options import CONNECTION, GIVEN, Inputs, options
 
 _LAUNCH = [name for name in FIELDS if name not in CONNECTION]
 _FOLLOWING = [
@@ -19,6 +19,11 @@ _FOLLOWING = [
 
 class _Command(click.Command):
     allow_extra_args = True
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        # Click keeps only the last value of a repeated flag, but its parser tells of them all.
+        *_, context.meta[GIVEN] = self.make_parser(context).parse_args(list(args))
+        return super().parse_args(context, args)
 
     def invoke(self, context: click.Context) -> None:
         if context.args:  # Click would quote them, and one may be a misplaced password.
@@ -57,7 +62,7 @@ def program() -> None:
 @program.command(
     epilog=_examples(
         "run ledger.xsjob --base-url https://hxehost:51029 --user SBSS_1 --dry-run",
-        "run ledger.xsjob --service-key key.json --deactivate-recurring --copy-data",
+        "run ledger.xsjob --service-key key.json --deactivate-recurring --copy-data-from nightly",
         "run ledger.xsjob --data-file close.json --set date=2031-03-04 --launch-id close-0304",
     )
 )

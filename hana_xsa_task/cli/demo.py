@@ -11,6 +11,7 @@ from ..clock import Clock
 from ..mock import Fault, MockScheduler
 from ..report import write
 from .display import paint
+from .options import squeezed
 
 
 class Act(NamedTuple):
@@ -25,7 +26,7 @@ _CLOSE = """close_period.xsjob --launch-id march --data '{"period": 3}'"""
 _ACTS = [
     Act(
         "A success, with the parameters of the cron schedule that it replaces",
-        "post_ledger.xsjob --deactivate-recurring --copy-data",
+        "post_ledger.xsjob --deactivate-recurring --copy-data-from 'Every night at two'",
         exit_code=0,
         executions=1,
     ),
@@ -45,7 +46,7 @@ _ACTS = [
 def play(run: click.Command, clock: Clock) -> int:
     """0 if every act went as its title says."""
     # The user's own scheduler and proxy have no part in this.
-    for name in [name for name in os.environ if name.startswith("HANA_XSA_")]:
+    for name in [name for name in os.environ if squeezed(name).startswith("HANAXSA")]:
         del os.environ[name]
     with MockScheduler() as mock:
         os.environ.update(mock.environment(), no_proxy="*")

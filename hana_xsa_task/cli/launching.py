@@ -16,7 +16,9 @@ def from_command_line(inputs: Inputs, act: Callable[[Launch], Result]) -> int:
     try:
         fields = inputs.fields(Fields)
     except (Invalid, Interrupted) as error:
-        result = replace(refusal(error, inputs.labels), job_name=inputs.values.get("job_name"))
+        result = replace(
+            refusal(error, inputs.caller.labels), job_name=inputs.values.get("job_name")
+        )
         with report_for(as_json=inputs.wants_json) as report:
             report.result(result)
         return result.exit_code
@@ -28,8 +30,7 @@ def from_command_line(inputs: Inputs, act: Callable[[Launch], Result]) -> int:
             fields,
             on_event=report.event,
             clock=inputs.clock,
-            labels=inputs.labels,
-            prompt=inputs.prompt(),
+            caller=inputs.caller,
         )
         result = act(launch)
         report.result(result)

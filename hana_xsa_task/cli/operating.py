@@ -14,7 +14,7 @@ from ..redaction import Secrets
 from ..report import Report, write
 from ..schedulers import scheduler_for
 from ..schedulers.model import Job, Scheduler
-from ..text import printable
+from ..text import labelled, printable
 from ..transport.connect import connect
 from ..transport.failures import Failure
 from .options import Inputs
@@ -31,11 +31,16 @@ class Desk:
 
     @cached_property
     def fields(self) -> Connection:
-        return self.inputs.fields(Fields if "job_name" in self.inputs.labels else Connection)
+        return self.inputs.fields(Fields if "job_name" in self.inputs.names else Connection)
 
     @cached_property
     def scheduler(self) -> Scheduler:
-        client = connect(self.fields, self.inputs.clock, self.secrets, self.inputs.prompt())
+        caller, log = self.inputs.caller, diagnostics.logger(self.secrets)
+
+        def warn(message: str) -> None:
+            log.warning(labelled(message, caller.labels))
+
+        client = connect(self.fields, self.inputs.clock, self.secrets, caller, warn)
         return scheduler_for(self.fields, client)
 
     @property
@@ -74,7 +79,7 @@ def operate(inputs: Inputs, action: Callable[[Desk], Document]) -> int:
         with diagnostics.shown(desk.fields.log_level, Report().diagnostic):
             document = action(desk)
     except Invalid as error:
-        code, message = 20, error.explain(inputs.labels)
+        code, message = 20, error.explain()
     except Failure as failure:
         code, message = 1, failure.explain()
     except Interrupted:
@@ -83,6 +88,7 @@ def operate(inputs: Inputs, action: Callable[[Desk], Document]) -> int:
         if desk.fields.as_json:
             desk.print_json({"exit_code": 0, **document})
         return 0
+    message = labelled(message, inputs.caller.labels)
     if inputs.wants_json:
         desk.print_json({"exit_code": code, "status_description": message})
     else:

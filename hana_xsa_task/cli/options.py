@@ -1,20 +1,26 @@
 """Flags and environment variables, derived from the fields."""
 
 import os
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
+from ..caller import Caller
 from ..clock import Clock
 from ..fields import DATA_SOURCES, FIELDS, Connection, Model, choices, default_text, kind, parse
 from ..files import STDIN, read_text
 from ..outcome import Invalid
+from ..text import ref
 from . import signals
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+GIVEN = "hana_xsa_task.given"
+"""The key under which a click context lists its flags, each as often as it was given."""
 CONNECTION = [info.alias or name for name, info in Connection.model_fields.items()]
 # A flag from one of these groups also beats the variables that it cannot be combined with.
 _RIVALS = [
@@ -29,8 +35,32 @@ def variable(name: str) -> str:
 
 
 def flag(name: str) -> str:
-    special = {"job_name": "JOB", "password": "--password-stdin"}
+    special = {"job_name": "JOB", "password": "--password-stdin", "schedule_ids": "SCHEDULE_ID"}
     return special.get(name, f"--{name.replace('_', '-')}")
+
+
+def usual_labels() -> dict[str, str]:
+    """The flag of each field, and of each of the current command's own options."""
+    own = [each.name or "" for each in click.get_current_context().command.params]
+    return {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
+
+
+def squeezed(name: str) -> str:
+    return re.sub("[_-]", "", name).upper()
+
+
+def refuse_repeats() -> None:
+    for each, count in Counter(click.get_current_context().meta[GIVEN]).items():
+        if count > 1 and not each.multiple and not each.is_flag:
+            raise Invalid(**{each.name: f"is given {count} times, but takes one value"})
+
+
+def _refuse_misspelled_variables() -> None:
+    """Ignoring HANA_XSA_COPYDATA would run the job without its data."""
+    spellings = {squeezed(variable(name)): variable(name) for name in FIELDS}
+    for name, value in os.environ.items():
+        if value.strip() and (meant := spellings.get(squeezed(name), name)) != name:
+            raise Invalid(environment=f"{name} is not a variable of ours; spell it {meant}")
 
 
 def options(*names: str) -> Callable[[Command], Command]:
@@ -63,8 +93,8 @@ def _option(name: str) -> Callable[[Command], Command]:
         return click.option(flag(name), metavar="|".join(words), shell_complete=complete, help=text)
     if kind(name) == "file":
         return click.option(flag(name), type=click.Path(readable=False), metavar="FILE", help=text)
-    if name == "set":
-        return click.option(flag(name), metavar="KEY=TEXT", multiple=True, help=text)
+    if form := {"set": "KEY=TEXT", "set_json": "KEY=JSON"}.get(name):
+        return click.option(flag(name), metavar=form, multiple=True, help=text)
     return click.option(flag(name), metavar=kind(name).upper(), help=text)
 
 
@@ -83,10 +113,12 @@ class Inputs:
         }
         self._piped_password = given.pop("password", False)
         self.values = inherited | given
-        self.labels = {
-            name: f"{name} ({variable(name) if name in inherited else flag(name)})"
-            for name in flags.keys() - {"password"}
-        }
+        self.names = flags.keys()
+        self.caller = Caller(
+            labels=usual_labels() | {name: variable(name) for name in inherited},
+            prompt=self.prompt(),
+            inherited=inherited.keys(),
+        )
 
     @property
     def wants_json(self) -> bool:
@@ -97,11 +129,14 @@ class Inputs:
             return False
 
     def fields(self, model: type[Model]) -> Model:
+        refuse_repeats()
+        _refuse_misspelled_variables()
         fields = parse(model, self.values)
         piped = [name for name, value in fields if value == STDIN and kind(name) == "file"]
         piped += ["password"] if self._piped_password else []
         if len(piped) > 1:
-            raise Invalid(**{piped[0]: f"cannot share standard input with {piped[1]}"})
+            other = flag("password") if piped[1] == "password" else ref(piped[1])
+            raise Invalid(**{piped[0]: f"cannot share standard input with {other}"})
         if not self._piped_password:
             return fields
         if ask := self.prompt():  # Nothing is piped, and what is typed must not be echoed.

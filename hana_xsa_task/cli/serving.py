@@ -12,6 +12,8 @@ from ..files import read_text
 from ..mock import MockScheduler, Scenario
 from ..outcome import Invalid
 from ..report import Report
+from ..text import labelled, ref
+from .options import refuse_repeats, usual_labels
 
 _say = Report().line
 
@@ -25,11 +27,12 @@ def serve(
     write_key: str | None,
 ) -> int:
     try:
+        refuse_repeats()
         mock = MockScheduler(_scenario(scenario, clock), tls=_tls(tls_cert, tls_key), port=port)
         if write_key:
             _write_key(Path(write_key), mock)
     except Invalid as error:
-        Report().diagnostic(error.explain({}))
+        Report().diagnostic(labelled(error.explain(), usual_labels()))
         return 20
     except OSError as error:
         Report().diagnostic(f"Cannot use {error.filename or f'port {port}'}: {error.strerror}.")
@@ -71,5 +74,6 @@ def _tls(certificate: str | None, key: str | None) -> ssl.SSLContext | None:
     try:
         context.load_cert_chain(certificate or "", key, password="")
     except OSError:
-        raise Invalid(tls_cert="must name a PEM certificate, and tls_key its PEM key") from None
+        cause = f"must name a PEM certificate, and {ref('tls_key')} its PEM key"
+        raise Invalid(tls_cert=cause) from None
     return context

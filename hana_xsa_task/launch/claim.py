@@ -9,6 +9,7 @@ import os
 
 from ..clock import Interrupted
 from ..schedulers.model import Schedule
+from ..text import ref
 from ..transport.failures import Failure, Unavailable
 from .context import Context
 from .decide import SOON, Wish, may_start
@@ -18,7 +19,7 @@ from .marker import Claim
 # In request timeouts: two to write and check the claim, one to start, two to find a late start.
 _TIME_TO_START = 2
 _LIFE = 5
-_SLOW = "Check the scheduler's health; for a slow one, raise request_timeout."
+_SLOW = f"Check the scheduler's health; for a slow one, raise {ref('request_timeout')}."
 
 
 class Claims:

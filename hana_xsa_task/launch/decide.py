@@ -34,6 +34,7 @@ class Conflict(NamedTuple):
     """The launch id is in use with other data."""
 
     attempt: Attempt
+    schedule: Schedule
 
 
 class GiveWay(NamedTuple):
@@ -93,7 +94,7 @@ def rerun(look: Look, first: Look, wish: Wish) -> Attach | Conflict | None:
     if was_over and (asked_again or stands in (Standing.FAILED, Standing.WITHDRAWN)):
         return None
     if attempt.digest != wish.digest and (stands.under_way or stands is Standing.SUCCEEDED):
-        return Conflict(attempt)
+        return Conflict(attempt, schedule)
     return Attach(attempt, schedule)
 
 

@@ -79,6 +79,7 @@ class Follower:
             except Exception as error:
                 cause = error.what if isinstance(error, Failure) else type(error).__name__
                 context.journal.warn(f"The job's log could not be read: {cause}")
+        context.journal.started &= stands is not Standing.WITHDRAWN
         return wording.conclusion(context, stands)
 
     @property

@@ -1,23 +1,25 @@
 """What a launch knows so far, told to the caller as events and, at the end, as a result."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 from ..clock import Clock
 from ..diagnostics import logger
-from ..outcome import EXITS, Event, EventKind, LogLine, Outcome, Progress, Result
+from ..outcome import EXITS, Event, EventKind, LogLine, Outcome, Plan, Progress, Result
 from ..redaction import Secrets
 from ..schedulers.model import Schedule
-from ..text import span, stamp
+from ..text import labelled, span, stamp
 from .marker import Attempt
 
 SIGN_OF_LIFE = 600
 
 
 class Journal:
-    def __init__(self, clock: Clock, on_event: Callable[[Event], object] | None) -> None:
+    def __init__(
+        self, clock: Clock, on_event: Callable[[Event], object] | None, labels: Mapping[str, str]
+    ) -> None:
         self.secrets = Secrets()
         self.log = logger(self.secrets)
         self.progress = Progress()
@@ -31,6 +33,10 @@ class Journal:
         """How much we know of the launch id's earlier attempts."""
         self.queued_behind: str | None = None
         self.switches: Counter[str] = Counter()
+        self.started = False
+        self.plan: Plan | None = None
+        self._warnings: list[str] = []
+        self._labels = labels
         self._clock = clock
         self._on_event = on_event
         self._began = self._last_told = clock.now()
@@ -40,6 +46,7 @@ class Journal:
 
     def adopt(self, schedule: Schedule, attempt: Attempt | None) -> None:
         """This is our schedule from now on. Its runs count once they are tracked."""
+        self.started = self.in_doubt is not None
         self.schedule, self.attempt, self.in_doubt = schedule, attempt, None
         self.learn(schedule_id=schedule.id, attempt=attempt and attempt.number)
 
@@ -62,14 +69,15 @@ class Journal:
         self._last_told = self._clock.now()
         if not self._on_event:
             return
-        event = Event(**vars(self.progress), kind=kind, message=self.secrets.hide(message), **more)
+        event = Event(**vars(self.progress), kind=kind, message=self._shown(message), **more)
         try:
             self._on_event(event)
         except Exception:
             self.log.exception("The event callback failed. The launch goes on.")
 
     def warn(self, message: str) -> None:
-        self.log.warning(message)
+        self._warnings.append(self._shown(message))
+        self.log.warning(self._shown(message))
         self.tell("warning", message)
 
     def sleep(self, seconds: float, doing: str) -> None:
@@ -87,9 +95,15 @@ class Journal:
             **vars(self.progress),
             exit_code=EXITS[outcome][0] + signal,
             outcome=outcome,
-            status_description=self.secrets.hide(message),
+            status_description=self._shown(message),
+            started_job=None if self.in_doubt else self.started,
+            warnings=tuple(dict.fromkeys(self._warnings)),
+            plan=self.plan,
             log=tuple(self._hidden(line) for run in runs for line in run.log),
         )
+
+    def _shown(self, message: str) -> str:
+        return labelled(self.secrets.hide(message), self._labels)
 
     def _status(self) -> tuple[str | None, ...]:
         return self.progress.run_id, self.progress.run_status, self.progress.run_state

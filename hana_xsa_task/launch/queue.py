@@ -3,7 +3,7 @@
 import random
 
 from ..outcome import Ended, Outcome
-from ..text import span
+from ..text import ref, span
 from ..transport.failures import Unavailable
 from .context import Context
 from .decide import AwaitClaim, GiveWay
@@ -28,7 +28,7 @@ class Queue:
         if isinstance(step, GiveWay) and policy == "skip":
             raise Ended(Outcome.SKIPPED, f"Skipped because of {what}. {NOTHING_STARTED}")
         if isinstance(step, GiveWay) and policy == "fail":
-            raise busy(what, "Re-run when it has ended, or set if_running to wait.")
+            raise busy(what, f"Re-run when it has ended, or set {ref('if_running')} to wait.")
         behind = step.schedule.id if isinstance(step, GiveWay) else step.claim.launch
         if behind != self._behind:
             self._behind = behind
@@ -57,7 +57,8 @@ class Queue:
         context.journal.queued_behind, self._failing_since = what, None
         if (left := self._deadline - context.clock.now()) <= 0:
             waited = span(context.fields.queue_timeout)
-            raise busy(what, f"The queue_timeout of {waited} is over. Re-run when it has ended.")
+            over = f"{ref('queue_timeout')} of {waited} is over."
+            raise busy(what, f"{over} Re-run when it has ended.")
         context.journal.sleep(min(self._draw(longest), left), f"waiting for {what}")
 
     def _draw(self, longest: float) -> float:

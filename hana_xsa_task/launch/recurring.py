@@ -2,6 +2,7 @@
 
 from ..clock import Interrupted
 from ..schedulers.model import Schedule
+from ..text import ref
 from ..transport.failures import Failure
 from . import wording
 from .context import Context
@@ -35,7 +36,7 @@ def switch_off(context: Context, schedules: list[Schedule]) -> None:
 def warn_of_those_left_on(context: Context, look: Look) -> None:
     if context.fields.deactivate_recurring:
         return
-    advice = " Set deactivate_recurring to switch it off." if context.scheduler.editor else ""
+    advice = f" {ref('deactivate_recurring')} switches it off." if context.scheduler.editor else ""
     for schedule in look.job.schedules:
         if will_fire_again(schedule, look.now):
             name = wording.name(schedule)

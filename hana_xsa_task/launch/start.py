@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..clock import Interrupted
-from ..outcome import Ended, Invalid, Outcome
+from ..outcome import Ended, Outcome, Plan
 from ..schedulers.model import Schedule
 from ..transport.failures import Failure, Unavailable
 from . import decide, marker, recurring, wording
@@ -28,7 +28,6 @@ class Starter:
         self._looker = Looker(context, self._wish.launch)
         self._queue = Queue(context)
         self.claims = Claims(context, self._wish)
-        self.started = False
 
     def begin(self) -> Look:
         """Put our schedule, new or found, in the journal. Returns the last look."""
@@ -57,10 +56,7 @@ class Starter:
     def _check(self, look: Look, step: Step) -> None:
         """Everything that can be checked is checked before the first change."""
         if isinstance(step, Conflict):
-            raise Invalid(
-                launch_id=f"attempt {step.attempt.number} of this launch was started with other "
-                "data; use a new launch id, or run_again once it has ended"
-            )
+            raise wording.conflict(self._context, step)
         if isinstance(step, Attach):
             return
         job = look.job
@@ -75,9 +71,17 @@ class Starter:
     def _plan(self, look: Look, step: Step) -> Ended:
         context = self._context
         gives_up = isinstance(step, GiveWay) and context.fields.if_running != "wait"
+        context.journal.plan = Plan()
         if not gives_up and not isinstance(step, Attach):
-            context.scheduler.rehearse(look.job, self._parameters.text)
-            for schedule in decide.to_switch_off(look, context.fields):
+            recurring_on = decide.to_switch_off(look, context.fields)
+            context.journal.plan = Plan(
+                data=context.journal.secrets.hide_in(self._parameters.text),
+                source=self._parameters.source,
+                switch_off=tuple(schedule.id for schedule in recurring_on),
+            )
+            for warning in context.scheduler.rehearse(look.job, self._parameters.text):
+                context.journal.warn(warning)
+            for schedule in recurring_on:
                 context.journal.tell("plan", f"Would switch off {wording.name(schedule)}.")
             context.journal.tell("plan", f"Would send {self._parameters.text or 'no data'}")
             recurring.warn_of_those_left_on(context, look)
@@ -124,7 +128,6 @@ class Starter:
                 raise
             schedule = self._recover(attempt, error)
         journal.adopt(schedule, attempt)
-        self.started = True
         journal.tell("started", f"Started attempt {attempt.number} as schedule {schedule.id}.")
 
     def _recover(self, attempt: Attempt, failure: Failure) -> Schedule:

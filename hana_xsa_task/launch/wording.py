@@ -8,10 +8,10 @@ from ..fields import FIELDS
 from ..files import STDIN
 from ..outcome import Ended, Outcome
 from ..schedulers.model import Phase, Schedule
-from ..text import excerpt, span, stamp
+from ..text import excerpt, ref, span, stamp
 from . import marker
 from .context import Context
-from .decide import Attach, AwaitClaim, GiveWay, Step, occupying
+from .decide import Attach, AwaitClaim, Conflict, GiveWay, Step, occupying
 from .verdict import Standing, age
 
 NOTHING_STARTED = "Nothing was started."
@@ -55,7 +55,7 @@ def _re_run(context: Context) -> str:
     if context.watching:
         return ""
     if context.fields.run_again:
-        return "Do not re-run with run_again on: that could run it twice. "
+        return f"Do not re-run with {ref('run_again')} on: that could run it twice. "
     if context.fields.launch_id:
         return "A re-run with this launch id attaches to it. "
     launch_id = context.journal.progress.launch_id
@@ -63,7 +63,7 @@ def _re_run(context: Context) -> str:
 
 
 def run_again(context: Context) -> str:
-    return f"set run_again_after to {context.journal.progress.schedule_id} to run it again"
+    return f"set {ref('run_again_after')} to {context.journal.progress.schedule_id} to run it again"
 
 
 def conclusion(context: Context, stands: Standing) -> Ended:
@@ -106,6 +106,23 @@ def conclusion(context: Context, stands: Standing) -> Ended:
         Standing.GONE: f"{about} has disappeared from the scheduler. {check}",
     }
     return Ended(stands.outcome, messages[stands])
+
+
+def conflict(context: Context, step: Conflict) -> Ended:
+    """What became of the attempt comes first, so that nobody hurries to post a second time."""
+    attempt = f"Attempt {step.attempt.number} of this launch id, schedule {step.schedule.id},"
+    if context.standing(step.schedule) is Standing.SUCCEEDED:
+        ended = stamp(step.schedule.begun[-1].ended)
+        became = "already succeeded" + (f" at {ended}" if ended else "")
+    else:
+        became = "is running" if step.schedule.begun else "is about to run"
+    return Ended(
+        Outcome.INVALID,
+        f"{attempt} {became}, with other data than this launch would send. Nothing was changed. "
+        f"See that run with: {command(context, 'watch', '--schedule-id', step.schedule.id)} "
+        f"Only if the job must run a second time, set {ref('run_again_after')} to "
+        f"{step.schedule.id} once it has ended, or change {ref('launch_id')}.",
+    )
 
 
 def obstacle(context: Context, step: GiveWay | AwaitClaim) -> str:

@@ -113,8 +113,9 @@ class ApplicationJobsApi:
         return self._status(Row(schedule, 0, world.now))
 
     def _check(self, request: Request) -> Response:
-        *_, problem = self._examine(request)
-        return self._single({"SuccessfulInd": not problem, "ErrMessages": problem})
+        job, _, problem = self._examine(request)
+        verdict = {"SuccessfulInd": not problem, "ChangedInd": job.plan.check_changes}
+        return self._single(verdict | {"ErrMessages": problem or job.plan.check_warning})
 
     def _examine(self, request: Request) -> tuple[Job, str | None, str]:
         """The template, the parameters, and what is wrong with those."""

@@ -59,6 +59,8 @@ class JobPlan(_Model):
     runs: Annotated[list[RunPlan], Field(min_length=1)] = [RunPlan()]
     schedules: list[SchedulePlan] = []
     parameters: list[str] | None = None
+    check_warning: str = ""
+    check_changes: bool = False
 
 
 class Quirks(_Model):

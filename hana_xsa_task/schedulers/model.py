@@ -4,12 +4,12 @@ Times are seconds since the epoch on the scheduler's clock. A method raises Fail
 scheduler refuses it or stays unavailable.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from ..data import Data
+from ..data import Data, Steps
 from ..outcome import LogLine
 from ..transport.client import Client
 from ..transport.failures import Failure
@@ -54,6 +54,7 @@ class Schedule:
     description: str
     active: bool
     recurrence: str | None = None  # Such as `cron * * * * 2 0 0`; None for a one-time schedule.
+    series: str | None = None  # What the runs of one periodic application job have in common.
     due: float | None = None
     expires: float | None = None
     changed: float | None = None
@@ -87,6 +88,9 @@ class Editor(Protocol):
 
 
 class Scheduler(Protocol):
+    has_boxes: bool
+    """Whether true and false always mean a ticked and an unticked box."""
+
     @property
     def client(self) -> Client: ...
 
@@ -108,11 +112,14 @@ class Scheduler(Protocol):
     def data_of(self, schedule: Schedule) -> Data | None:
         """The schedule's parameters. ValueError if they make no sense."""
 
-    def encode(self, data: Data | None, overrides: Mapping[str, str]) -> str | None:
+    def split(self, data: Data) -> Steps:
+        """The parameters of each step, as overrides see them. ValueError if they make no sense."""
+
+    def encode(self, steps: Steps) -> str | None:
         """The parameters as `start` sends them. ValueError if they cannot be sent."""
 
-    def rehearse(self, job: Job, parameters: str | None) -> None:
-        """Have the scheduler check a start without making it, if it can."""
+    def rehearse(self, job: Job, parameters: str | None) -> list[str]:
+        """Have the scheduler check a start without making it, if it can. Returns its warnings."""
 
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         """Run the job now. Sent once: a Failure says whether it may have worked."""

@@ -15,7 +15,7 @@ from tenacity import (
 from .. import __version__
 from ..diagnostics import logger
 from ..redaction import Secrets
-from ..text import span
+from ..text import ref, span
 from . import replies
 from .failures import Failure, Outage, Unavailable
 from .wire import Reply, Wire
@@ -153,7 +153,7 @@ class Client:
             why = f"bad or missing {'.'.join(map(str, place))}"
         return Unavailable(
             f"{self.wire.host} sent a reply that cannot be read ({why}).",
-            "Check that base_url is the address of the scheduler's API.",
+            f"Check that {ref('base_url')} is the address of the scheduler's API.",
             unclear=True,
         )
 

@@ -4,12 +4,15 @@ import ssl
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from urllib.parse import urlsplit
 
+from ..caller import Caller, Prompt
 from ..clock import Clock
 from ..fields import Connection
 from ..files import read_text
 from ..outcome import Invalid
 from ..redaction import Secrets
+from ..text import ref
 from ..values import is_loopback
 from . import service_key, tls
 from .auth import Basic, OAuth
@@ -18,12 +21,9 @@ from .service_key import Login
 from .vault import OTHER_WAYS, Vault
 from .wire import Wire
 
-Prompt = Callable[[str], str]
-"""Asks a person for the password of the account that it is given."""
-
 
 def connect(
-    fields: Connection, clock: Clock, secrets: Secrets, prompt: Prompt | None = None
+    fields: Connection, clock: Clock, secrets: Secrets, caller: Caller, warn: Callable[[str], None]
 ) -> Client:
     authority = read_text("ca_bundle", fields.ca_bundle, clock, "PEM") if fields.ca_bundle else None
     trust = cache(lambda: tls.context(authority, fields.insecure))
@@ -32,7 +32,10 @@ def connect(
             trust()
     except ssl.SSLError:
         raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
-    login = _from_key(fields, clock) if fields.service_key else _from_fields(fields, clock, prompt)
+    if fields.service_key:
+        login = _from_key(fields, clock, caller)
+    else:
+        login = _from_fields(fields, clock, caller.prompt)
 
     def client(url: str, context: Callable[[], ssl.SSLContext], auth: Auth) -> Client:
         wire = Wire(url, context, fields.request_timeout, clock, secrets)
@@ -49,10 +52,9 @@ def connect(
                 cause = "its uaa.certificate and uaa.key are not a matching pair in PEM form"
                 raise Invalid(service_key=cause) from None
         auth = OAuth(client(login.issuer, context, auth), login.user)
-    ready = client(login.url, trust, auth)
     if fields.insecure:
-        ready.log.warning("insecure is on: whoever is on the network can read the credentials.")
-    return ready
+        warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
+    return client(login.url, trust, auth)
 
 
 def account(fields: Connection, missing_is: str) -> tuple[str, str]:
@@ -67,7 +69,7 @@ def account(fields: Connection, missing_is: str) -> tuple[str, str]:
 
 
 def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Login:
-    url, user = account(fields, "is required, unless a service_key is given")
+    url, user = account(fields, f"is required, unless {ref('service_key')} is given")
     vault = Vault(url, user, clock)
     try:
         password = fields.password or vault.get()
@@ -82,13 +84,19 @@ def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Log
     return Login(url, user, password)
 
 
-def _from_key(fields: Connection, clock: Clock) -> Login:
+def _from_key(fields: Connection, clock: Clock, caller: Caller) -> Login:
     if fields.user or fields.password:
         raise Invalid(service_key="excludes a user and password; give one or the other")
     try:
         login = service_key.parse(read_text("service_key", fields.service_key or "", clock))
     except ValueError as error:
         raise Invalid(service_key=str(error)) from None
+    own, given = urlsplit(login.url).netloc, urlsplit(fields.base_url or login.url).netloc
+    if given != own and "base_url" in caller.inherited:
+        raise Invalid(
+            base_url=f"names {given}, but {ref('service_key')} is a key of {own}. Unset one of "
+            "them or, to send that key's credentials there all the same, use --base-url"
+        )
     login = replace(login, url=fields.base_url or login.url)
     _require_tls("base_url" if fields.base_url else "service_key", login.url, fields)
     _require_tls("service_key", login.issuer or login.url, fields)
@@ -97,5 +105,5 @@ def _from_key(fields: Connection, clock: Clock) -> Login:
 
 def _require_tls(field: str, url: str, fields: Connection) -> None:
     if url.startswith("http:") and not is_loopback(url) and not fields.insecure:
-        cause = "plain HTTP would expose the credentials; use https://, or set insecure"
+        cause = f"plain HTTP would expose the credentials; use https://, or set {ref('insecure')}"
         raise Invalid(**{field: cause})

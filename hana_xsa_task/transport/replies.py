@@ -9,7 +9,7 @@ from typing import Any
 
 from ..data import Number
 from ..redaction import Secrets
-from ..text import excerpt, span
+from ..text import excerpt, ref, span
 from .failures import Failure, Refused, Unavailable
 from .wire import Reply
 
@@ -44,7 +44,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         )
         return Failure(
             f"{status}: {host} redirects to {excerpt(target, 200) or 'nowhere'}.",
-            "Redirects are not followed. If that is the scheduler, make it the base_url.",
+            f"Redirects are not followed. If that is the scheduler, give it as {ref('base_url')}.",
             unclear=True,
         )
     body = document(reply)
@@ -66,7 +66,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         return unavailable
     advice = {
         403: "Check the user's authorisations.",
-        404: "Check base_url: it must be the address of the scheduler's API.",
+        404: f"Check {ref('base_url')}: it must be the address of the scheduler's API.",
         407: "Check the credentials in the proxy variables.",
     }
     # A status of some proxy's own invention proves nothing about the server behind it.

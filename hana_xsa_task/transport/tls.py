@@ -4,6 +4,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
+from ..text import ref
 from .failures import Failure
 
 
@@ -37,7 +38,7 @@ def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
     """Advice by OpenSSL's verification code, or by Windows' when its store did the checking."""
     code = error.verify_code & 0xFFFFFFFF
     if code in (62, 64, 0x800B010F):
-        advice = "Use the host name that the certificate was issued for in base_url."
+        advice = f"Use the host name that the certificate was issued for in {ref('base_url')}."
     elif code in (9, 10, 0x800B0101):
         advice = "Have the certificate renewed, or correct this machine's clock."
     elif 78 <= code <= 94:
@@ -47,7 +48,7 @@ def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
         )
     else:
         advice = (
-            "Give the PEM file of its certificate authority as ca_bundle. "
+            f"Give the PEM file of its certificate authority as {ref('ca_bundle')}. "
             "XSA's own is default.root.crt.pem."
         )
     cause = error.verify_message.rstrip(".")

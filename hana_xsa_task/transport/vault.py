@@ -5,10 +5,11 @@ from typing import Any, TypeVar
 
 from ..clock import Clock, Interrupted, Overdue
 from ..outcome import Invalid
+from ..text import ref
 
 T = TypeVar("T")
 
-OTHER_WAYS = "give each command --password-stdin, HANA_XSA_PASSWORD or a service_key"
+OTHER_WAYS = f"give each command --password-stdin, HANA_XSA_PASSWORD or {ref('service_key')}"
 
 
 class Vault:

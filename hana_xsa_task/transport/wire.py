@@ -10,7 +10,7 @@ from requests.utils import get_environ_proxies, select_proxy
 
 from ..clock import Clock, Interrupted, Overdue
 from ..redaction import Secrets
-from ..text import span
+from ..text import ref, span
 from ..values import is_loopback
 from . import tls
 from .failures import Failure, Unavailable
@@ -98,7 +98,8 @@ class Wire:
         if sent:
             return Unavailable(
                 f"{self.host} gave no complete reply ({why}).",
-                "Check base_url (http or https) and the scheduler; if slow, raise request_timeout.",
+                f"Check {ref('base_url')} (http or https) and the scheduler; "
+                f"if it is slow, raise {ref('request_timeout')}.",
                 unclear=True,
             )
         if self._proxy:
@@ -107,10 +108,11 @@ class Wire:
                 "Check HTTPS_PROXY and HTTP_PROXY, or add the host to NO_PROXY.",
             )
         if getattr(root, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return Failure(f"{self.host} does not speak TLS.", "Check the port in base_url.")
+            advice = f"Check the port in {ref('base_url')}."
+            return Failure(f"{self.host} does not speak TLS.", advice)
         return Unavailable(
             f"Cannot connect to {self.host} ({why}).",
-            "Check base_url, the network, and that the scheduler is running.",
+            f"Check {ref('base_url')}, the network, and that the scheduler is running.",
         )
 
 

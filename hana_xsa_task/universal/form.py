@@ -48,6 +48,7 @@ FORM = [
     Entry("data", "Data (JSON Text)", _GIVEN),
     Entry("copy_data_from", "Copy Data From", ("copy_data", "true")),
     Entry("set", "Set Parameters"),
+    Entry("set_json", "Set Parameters (JSON)"),
     Entry("if_running", "If Already Running"),
     Entry("timeout", "Timeout"),
     # A Controller blanks what it hides, and these two are not safe when blank.
@@ -82,14 +83,12 @@ def read(sent: Mapping[str, Any]) -> Fields:
     }
     if "copy_data_from" in values:
         del values["copy_data"]
-    if _UNRESOLVED in str(values.get("launch_id")):
-        del values["launch_id"]
-    for name in values.keys() & {"set", "data", "data_file"}:
+    for name in values.keys() & {"launch_id", "set", "set_json", "data", "data_file"}:
         text = read_text(name, values[name], Clock()) if name == "data_file" else values[name]
         if _UNRESOLVED in str(text):
             raise Invalid(**{name: "holds a ${variable} that the Controller did not resolve"})
     if _state("use_data", form) == "true" and not any(
-        _state(name, values) not in ("", "false") for name in (*DATA_SOURCES, "set")
+        _state(name, values) not in ("", "false") for name in (*DATA_SOURCES, "set", "set_json")
     ):
         raise Invalid(use_data="is ticked, but no data is given, set or copied")
     return parse(Fields, values | _credentials(sent, needed="service_key" not in values))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .. import diagnostics
 from ..api import Launch
+from ..caller import Caller
 from ..clock import Clock, Interrupted
 from ..fields import Fields
 from ..outcome import Event, Invalid, Result, refusal
@@ -27,8 +28,8 @@ def execute(
         result = refusal(error, LABELS)
     else:
         if not fields.launch_id:
-            report.line("The Launch ID is empty or unresolved, so a re-run will start a new run.")
+            report.line("The Launch ID is empty, so a re-run will start a new run.")
         with diagnostics.shown(fields.log_level, report.diagnostic):
-            result = Launch(fields, on_event=tell, clock=clock, labels=LABELS).run()
+            result = Launch(fields, on_event=tell, clock=clock, caller=Caller(labels=LABELS)).run()
     report.result(result)
     return result

@@ -11,29 +11,44 @@ import binascii
 import os
 import sys
 
+VERSION = "@VERSION@"
 NOT_INSTALLED = (
     "invalid (exit 20): Command: cannot run {!a} on this agent. Nothing was changed. "
     "Install hana-xsa-task with Python 3.10 or later: `python3 -m venv DIR`, then "
     "`DIR/bin/pip install PATH` with the path of its wheel or checkout. "
     "Then set Command to DIR/bin/hana-xsa-task (on Windows, DIR\\Scripts\\hana-xsa-task.exe)."
 )
+TOO_OLD = (
+    "invalid (exit 20): Command: {!a} is older than this template, and would ignore its new "
+    "fields. Nothing was changed. Upgrade hana-xsa-task on this agent to " + VERSION + " or later."
+)
+UNKNOWN_OPTION = 2  # How a release that is too old answers --at-least.
+
+
+def call(arguments: "list[str]") -> int:
+    if os.name != "nt":  # Importing subprocess would slow every launch.
+        return os.spawnvp(os.P_WAIT, arguments[0], arguments)
+    import subprocess
+
+    return subprocess.call(arguments)
 
 
 def main() -> int:
     with open(__file__, "rb") as script:
         given = script.read().partition(b"\n#= command ")[2].partition(b";")[0]
     command = "" if given.startswith(b"$") else binascii.a2b_base64(given).decode().strip(' "')
-    arguments = [os.path.expanduser(command or "hana-xsa-task"), "form", __file__]
+    command = os.path.expanduser(command or "hana-xsa-task")
     try:
-        if os.name != "nt":
-            # The command takes this process over, so a cancel and the exit code are its own.
-            os.execvp(arguments[0], arguments)
-        import subprocess
-
-        return subprocess.call(arguments)
+        answer = call([command, "--at-least", VERSION])
+        if answer == 0:
+            if os.name != "nt":
+                # The command takes this process over, so a cancel and the exit code are its own.
+                os.execvp(command, [command, "form", __file__])
+            return call([command, "form", __file__])
     except OSError:
-        print(NOT_INSTALLED.format(arguments[0]))
-        return 20
+        answer = 1
+    print((TOO_OLD if answer == UNKNOWN_OPTION else NOT_INSTALLED).format(command))
+    return 20
 
 
 sys.exit(main())

@@ -1,13 +1,13 @@
 """The calls of BC_EXT_APPJOB_MANAGEMENT. A job is a job template here."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ... import data as job_data
 from ...fields import Connection, Fields
 from ...outcome import Invalid
-from ...text import excerpt
+from ...text import excerpt, ref
 from ...transport.client import Client
 from ...transport.failures import Failure, Refused
 from ..model import DESCRIPTION_LIMIT, Job, Schedule, no_such_job
@@ -23,14 +23,15 @@ _LOG_PATIENCE = 20
 _NO_SUCH_RUN, _NOT_RUNNING = "APJ_RT/003", "APJ_RT/040"
 _ADVICE = {
     "APJ_RT/015": "Check the job template's name against `hana-xsa-task jobs`.",
-    "APJ_RT/077": "Check that job_user may schedule this job template.",
-    "APJ_RT/083": "Check job_user: it is the id of a business user.",
+    "APJ_RT/077": f"Check that {ref('job_user')} may schedule this job template.",
+    "APJ_RT/083": f"Check {ref('job_user')}: it is the id of a business user.",
     "414": "Give fewer parameters: they travel in the URL.",
 }
 
 
 class ApplicationJobs:
     editor = None  # There is nowhere to put a claim, and no schedule to switch.
+    has_boxes = True
 
     def __init__(self, client: Client, fields: Connection) -> None:
         self.client = client
@@ -95,25 +96,31 @@ class ApplicationJobs:
         entries = [{"STEP_NR": at, "NAME": name, "T_VALUE": r} for (at, name), r in ranges.items()]
         return {"VALUES": entries} if entries else None
 
-    def encode(self, data: job_data.Data | None, overrides: Mapping[str, str]) -> str | None:
+    def split(self, data: job_data.Data) -> job_data.Steps:
+        return values.split(data)
+
+    def encode(self, steps: job_data.Steps) -> str | None:
         if not self._job_user:
             raise Invalid(job_user="is required to start an application job")
-        parameters = values.encode(data, overrides)
+        parameters = values.encode(steps)
         longest = self._arguments("x" * _NAME_LIMIT, parameters)
         job_data.check_size(call("JobSchedule", longest | {"JobText": " " * DESCRIPTION_LIMIT}))
         return parameters
 
-    def rehearse(self, job: Job, parameters: str | None) -> None:
-        def verdict(result: Any) -> tuple[bool, str]:
-            return result["SuccessfulInd"] in (True, "true", "X"), str(result.get("ErrMessages"))
+    def rehearse(self, job: Job, parameters: str | None) -> list[str]:
+        def verdict(result: Any) -> tuple[bool, bool, str]:
+            yes, words = (True, "true", "X"), str(result.get("ErrMessages") or "")
+            return result["SuccessfulInd"] in yes, result.get("ChangedInd") in yes, words
 
         # SAP's manual calls JobParameterValues mandatory here.
         arguments = self._arguments(job.name, parameters) | {"JobParameterValues": ""}
         path = call("JobScheduleCheck", arguments)
-        accepted, messages = self.client.patiently(lambda: self._post(path, verdict))
+        accepted, changed, words = self.client.patiently(lambda: self._post(path, verdict))
+        said = excerpt(self.client.secrets.hide(words), 500).rstrip(".")
         if not accepted:
-            said = excerpt(self.client.secrets.hide(messages), 500).rstrip(".")
             raise Invalid(parameters=f"SAP refuses them: {said}")
+        warnings = [f"SAP accepts the parameters, but says: {said}."] if said else []
+        return warnings + ["SAP would change the parameters before it runs the job."] * changed
 
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         def parse(result: Any) -> Schedule:

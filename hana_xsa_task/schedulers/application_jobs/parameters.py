@@ -1,7 +1,6 @@
 """A job's parameters in SAP's `VALUES` form, in which every parameter is a list of ranges."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from ... import data as job_data
@@ -13,21 +12,36 @@ _OPTIONS = ("EQ", "NE", "BT", "NB", "LT", "LE", "GT", "GE", "CP", "NP")
 Ranges = list[dict[str, str]]
 
 
-def encode(data: job_data.Data | None, overrides: Mapping[str, str]) -> str | None:
+def split(data: job_data.Data) -> job_data.Steps:
     """From the `VALUES` form, or from a plain object for step 1. A ValueError quotes no value."""
-    data = data or {}
-    if "VALUES" in data:
-        given = _from_values(data)
-    else:
-        given = [(1, name, value) for name, value in data.items()]
-    known = {name for _, name, _ in given}
-    job_data.check_overrides(known, overrides)
-    given += [(1, name, text) for name, text in overrides.items() if name not in known]
+    if "VALUES" not in data:
+        return {1: data}
+    ranges: dict[tuple[int, str], Ranges] = {}
+    for step, name, given in _from_values(data):
+        ranges.setdefault((step, name), []).extend(_ranges(name, given))
+    steps: job_data.Steps = {}
+    for (step, name), found in ranges.items():
+        steps.setdefault(step, {})[name] = _simplest(found)
+    return steps
+
+
+def encode(steps: job_data.Steps) -> str | None:
     entries = [
-        {"STEP_NR": step, "NAME": _name(name), "T_VALUE": _ranges(name, overrides.get(name, value))}
-        for step, name, value in given
+        {"STEP_NR": step, "NAME": _name(name), "T_VALUE": _ranges(name, value)}
+        for step, parameters in steps.items()
+        for name, value in parameters.items()
     ]
     return job_data.dump({"VALUES": entries}) if entries else None
+
+
+def _simplest(ranges: Ranges) -> Any:
+    """A single value is its text, so that `set` can replace it, but never a whole selection."""
+    match ranges:
+        case [{"SIGN": "I", "OPTION": "EQ", "LOW": text, "HIGH": ""}]:
+            return text
+        case [only]:
+            return only
+    return ranges
 
 
 def _from_values(data: job_data.Data) -> list[tuple[int, str, Any]]:

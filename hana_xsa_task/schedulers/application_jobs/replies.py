@@ -80,13 +80,15 @@ class HeaderReply(_Reply):
         started, ended = self.job_start_date_time, self.job_end_date_time
         run = Run(key, Phase.PENDING, None, None, None, due or created, started, ended)
         # Only the next run of a series stands for the series. The others are runs like any.
-        awaited = self.periodic in (True, "X") and self.job_status in ("S", "P")
+        periodic = self.periodic in (True, "X")
+        awaited = periodic and self.job_status in ("S", "P")
         schedule = Schedule(
             id=key,
             job_id=self.job_template_name,
             description=self.job_text or "",
             active=True,
             recurrence="periodic" if awaited else None,
+            series=self.job_name if periodic else None,
             due=due,
             changed=created,
             runs=(run,),

@@ -1,7 +1,7 @@
 """The Job Scheduler's routes. A launch uses only those known to exist on XS Advanced."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,8 @@ _YEAR = 365 * 86400
 
 
 class JobScheduler:
+    has_boxes = False
+
     def __init__(self, client: Client) -> None:
         self.client = client
 
@@ -82,16 +84,19 @@ class JobScheduler:
         text = schedule.data if isinstance(schedule.data, str) else job_data.dump(schedule.data)
         return None if text.strip() in ("", "null") else job_data.parse(text)
 
-    def encode(self, data: job_data.Data | None, overrides: Mapping[str, str]) -> str | None:
-        if data is None and not overrides:
+    def split(self, data: job_data.Data) -> job_data.Steps:
+        return {1: data}
+
+    def encode(self, steps: job_data.Steps) -> str | None:
+        if not steps:
             return None
-        job_data.check_overrides(data or {}, overrides)
-        parameters = job_data.dump({**(data or {}), **overrides})
+        parameters = job_data.dump(steps[1])
         job_data.check_size(_start_request("x" * DESCRIPTION_LIMIT, parameters))
         return parameters
 
-    def rehearse(self, job: Job, parameters: str | None) -> None:
+    def rehearse(self, job: Job, parameters: str | None) -> list[str]:
         """This API has no such check."""
+        return []
 
     def start(self, job: Job, description: str, parameters: str | None) -> Schedule:
         return self._add(job, _start_request(description, parameters))
