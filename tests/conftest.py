@@ -8,7 +8,7 @@ from hypothesis import settings
 from hana_xsa_task.clock import Clock
 from hana_xsa_task.mock import FakeClock, MockScheduler, Quirks, Scenario
 
-from .rig import ABAP, JOB, OTHER_QUIRKS, XSA, Rig
+from .rig import ABAP, JOB, OTHER_QUIRKS, SYSTEMS, XSA, Rig
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -47,7 +47,7 @@ def quirks(request):
     return request.param
 
 
-@pytest.fixture(params=[XSA, ABAP])
+@pytest.fixture(params=SYSTEMS)
 def system(request):
     return request.param
 

@@ -21,7 +21,7 @@ from hana_xsa_task.mock import Fault, Quirks
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
 JOB = "ledger.xsjob"
-XSA, ABAP = "job-scheduler", "application-jobs"
+SYSTEMS = XSA, ABAP = "job-scheduler", "application-jobs"
 CRON = {"cron": "* * * * 2 0 0", "description": "nightly", "data": {"company": "1000"}}
 QUICK = ("--poll-interval", "0.05")
 _NAMES = "|".join(name for name in FIELDS if "_" in name)

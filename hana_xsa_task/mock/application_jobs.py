@@ -78,7 +78,7 @@ class ApplicationJobsApi:
         wanted = re.fullmatch(f"JobTemplateName eq {_STRING}", request.query.get("$filter", ""))
         if wanted and self._world.quirks.filtering:
             jobs = [job for job in jobs if job.plan.name == wanted[1].replace("''", "'")]
-        found = [row for job in jobs for row in rows(job, self._world.now)]
+        found = [row for job in jobs for row in rows(job, self._world)]
         newest_first = self._world.quirks.schedule_order == "newest"
         return self._list(request, found[::-1] if newest_first else found, Row.header)
 
@@ -110,7 +110,7 @@ class ApplicationJobsApi:
         text, world = _argument(request, "JobText"), self._world
         schedule = world.add_schedule(job, ("time", "now"), text, data, world.now)
         world.switch(schedule, True)
-        return self._status(Row(schedule, 0, world.now))
+        return self._status(Row(schedule, 0, world))
 
     def _check(self, request: Request) -> Response:
         job, _, problem = self._examine(request)
@@ -164,7 +164,7 @@ class ApplicationJobsApi:
     def _find(self, name: str, count: str) -> Row:
         for job in self._world.jobs.values():
             with suppress(ValueError, LookupError):
-                return rows_of(job.schedules[str(uuid.UUID(name))], self._world.now)[int(count)]
+                return rows_of(job.schedules[str(uuid.UUID(name))], self._world)[int(count)]
         raise _reject("APJ_RT/003", "The job does not exist")
 
     def _single(self, result: Document) -> Response:

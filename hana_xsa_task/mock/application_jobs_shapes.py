@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .world import Execution, Job, Schedule
+from .world import Execution, Job, Schedule, World
 
 Document = dict[str, Any]
 
@@ -20,7 +20,7 @@ class Row:
 
     schedule: Schedule
     number: int
-    now: float
+    world: World
 
     @property
     def run(self) -> Execution | None:
@@ -33,8 +33,11 @@ class Row:
 
     @property
     def status(self) -> str:
-        if not (run := self.run):
-            return "Y" if (self.schedule.due or self.now + 1) <= self.now else "S"
+        run, due = self.run, self.schedule.due
+        if not run:
+            return "Y" if due is not None and due <= self.world.now else "S"
+        if not self.world.shows(run):
+            return "Y"
         if run.ended is None:
             return "c" if run.aborted else "R"
         if run.plan.status != "COMPLETED":
@@ -82,14 +85,14 @@ class Row:
         ]
 
 
-def rows(job: Job, now: float) -> Iterator[Row]:
-    for schedule in job.schedules.values():
-        yield from rows_of(schedule, now)
+def rows(job: Job, world: World) -> Iterator[Row]:
+    for schedule in world.listed(job):
+        yield from rows_of(schedule, world)
 
 
-def rows_of(schedule: Schedule, now: float) -> list[Row]:
+def rows_of(schedule: Schedule, world: World) -> list[Row]:
     awaited = schedule.active and (schedule.recurring or not schedule.runs)
-    return [Row(schedule, number, now) for number in range(len(schedule.runs) + awaited)]
+    return [Row(schedule, number, world) for number in range(len(schedule.runs) + awaited)]
 
 
 def _time(moment: float | None) -> str:

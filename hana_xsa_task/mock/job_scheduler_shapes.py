@@ -39,7 +39,7 @@ class Shapes:
         return document | {"schedules": self.schedules(job)} if with_schedules else document
 
     def schedules(self, job: Job) -> list[Document]:
-        listed = [self.schedule(schedule) for schedule in job.schedules.values()]
+        listed = [self.schedule(schedule) for schedule in self._world.listed(job)]
         return listed[::-1] if self._quirks.schedule_order == "newest" else listed
 
     def schedule(self, schedule: Schedule, *, with_logs: bool = False) -> Document:
@@ -76,7 +76,7 @@ class Shapes:
         return logs[::-1] if self._quirks.log_order == "newest" else logs
 
     def _is_queued(self, schedule: Schedule) -> bool:
-        spent = not schedule.recurring and bool(schedule.runs)
+        spent = not schedule.recurring and any(map(self._world.shows, schedule.runs))
         return schedule.active and schedule.due is not None and not spent
 
     def _queued(self, run_id: str, scheduled: float) -> Document:

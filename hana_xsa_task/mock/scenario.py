@@ -80,6 +80,8 @@ class Quirks(_Model):
     single_result: Literal["flat", "list"] = "flat"
     filtering: bool = True
     log_while_running: bool = True
+    listing_lag: Seconds = 0
+    log_lag: Seconds = 0
 
 
 class Fault(_Model):

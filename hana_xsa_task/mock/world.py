@@ -43,6 +43,7 @@ class Schedule:
     due: float | None
     every: float | None = None
     end_time: float | None = None
+    listed_from: float = 0
     next_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     runs: list[Execution] = field(default_factory=list)
 
@@ -97,6 +98,7 @@ class World:
         schedule = Schedule(
             str(uuid.uuid4()), job, rule, description, data, False, self.now, self.now, due
         )
+        schedule.listed_from = self.now + self.quirks.listing_lag
         job.schedules[schedule.id] = schedule
         return schedule
 
@@ -110,9 +112,17 @@ class World:
             run.ended, run.result, run.log = self.now, result, log
             schedule.active &= schedule.recurring
 
+    def listed(self, job: Job) -> list[Schedule]:
+        return [schedule for schedule in job.schedules.values() if schedule.listed_from <= self.now]
+
+    def shows(self, run: Execution) -> bool:
+        """Whether the reads have caught up with the start of the run."""
+        return run.started + self.quirks.log_lag <= self.now
+
     def kept(self, schedule: Schedule) -> list[Execution]:
-        """The runs whose logs have not expired."""
-        return [run for run in schedule.runs if self.now - (run.ended or self.now) < LOG_RETENTION]
+        """The runs whose logs show, and have not expired."""
+        shown = filter(self.shows, schedule.runs)
+        return [run for run in shown if self.now - (run.ended or self.now) < LOG_RETENTION]
 
     def _arm(self, schedule: Schedule) -> None:
         delay, run_id = schedule.job.plan.fire_delay, schedule.next_run_id
@@ -160,7 +170,7 @@ class World:
         due = self.now - plan.ran[0].ago if spent else self._in(plan.fires_in)
         schedule = self.add_schedule(job, rule, plan.description, data, due)
         schedule.every, schedule.end_time = plan.every, self._in(plan.ends_in)
-        schedule.active = plan.active
+        schedule.active, schedule.listed_from = plan.active, 0
         if spent:
             schedule.created = schedule.modified = self.now - plan.ran[0].ago
         for past in plan.ran:

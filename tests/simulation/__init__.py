@@ -1,0 +1,25 @@
+"""Several launches of the real code against the mock's state, on one fake clock, with faults.
+
+    python -m tests.simulation 10000 [SYSTEM...]
+
+`world` plays a night, `network` carries and spoils its requests, and `promises` judges it.
+"""
+
+from unittest.mock import patch
+
+from hana_xsa_task.transport.wire import Wire
+
+from .promises import violations
+from .world import World
+
+__all__ = ["simulate", "violations"]
+
+
+def simulate(seed, system, *, lagging=True):
+    world = World(seed, system, lagging=lagging)
+    with (
+        patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.clock, *request)),
+        patch("hana_xsa_task.transport.wire.get_environ_proxies", lambda url: {}),
+    ):
+        world.play()
+    return world

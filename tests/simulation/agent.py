@@ -1,0 +1,64 @@
+"""One simulated process. It has a thread, but only one runs at a time, so a seed plays alike."""
+
+import math
+import threading
+
+from hana_xsa_task import Launch
+from hana_xsa_task.clock import Clock
+
+
+class Killed(BaseException):
+    """Nothing that the launch does from now on reaches the scheduler."""
+
+
+class Agent(Clock):
+    """A launch, its clock, and what came of it. `day` is the parameter that it is to send."""
+
+    def __init__(self, world, fields, day):
+        super().__init__()
+        self.world, self.fields, self.day = world, fields, day
+        self.began, self.ended = world.server_time, math.inf
+        self.result, self.dead, self.cookie, self.cut_off_until = None, False, "", 0
+        self.starts = set()
+        """The ids of the schedules that its requests have made."""
+        self._launch = Launch(fields, clock=self)
+        self._turn = threading.Semaphore(0)
+        self._nap = None
+
+    def now(self):
+        return self.world.time.now()
+
+    def wall(self):
+        return self.world.time.wall()
+
+    def idle(self, seconds):
+        nap = self._nap = object()
+        self.world.after(max(seconds, 1e-6), lambda: self._nap is nap and self._resume())
+        self.world.turn.release()
+        self._turn.acquire()
+
+    def signal(self):
+        if self._nap:
+            self._launch.cancel()
+            self._resume()
+
+    def live(self, then):
+        def main():
+            self._turn.acquire()
+            try:
+                result = self._launch.run()
+                self.result = None if self.dead else result
+            except Killed:
+                pass
+            finally:
+                self.ended = self.world.server_time
+                then(self)
+                self.world.turn.release()
+
+        threading.Thread(target=main, daemon=True).start()
+        self._resume()
+
+    def _resume(self):
+        self._nap = None
+        self._turn.release()
+        self.world.turn.acquire()

@@ -1,0 +1,73 @@
+"""What lies between the agents and the mock: delays, lost messages, outages and kills."""
+
+from hana_xsa_task.mock.messages import Request
+from hana_xsa_task.transport.failures import Unavailable
+from hana_xsa_task.transport.wire import Reply
+
+from ..rig import JOB
+from .agent import Killed
+
+REQUEST_TIMEOUT = 10
+LATEST_ARRIVAL = 2.9 * REQUEST_TIMEOUT
+FAULTS = [
+    "unreachable", "lost request", "lost reply", "late", "429", "500", "slow", "kill", "cut off",
+]  # fmt: skip
+
+
+class Network:
+    def __init__(self, world):
+        self._world, self._dice = world, world.dice
+        self._trouble = self._dice.choice([0, 0.03, 0.1, 0.25])
+        self._down_until = 0
+
+    def go_down(self, seconds):
+        self._down_until = self._world.time.now() + seconds
+
+    def heal(self):
+        self._trouble = self._down_until = 0
+
+    def send(self, agent, method, path, headers, body):
+        if agent.dead:
+            raise Killed
+        agent.check()
+        world, dice = self._world, self._dice
+        headers = {name.lower(): value for name, value in headers.items()}
+        request = Request(method, path, headers | {"cookie": agent.cookie}, body or b"")
+        fault = self._fault(agent, method)
+        there, back = (dice.uniform(0.01, 4.9 if fault == "slow" else 0.1) for _ in range(2))
+        replies = []
+
+        def arrive():
+            with world.service.world() as state:
+                before = set(state.jobs[JOB].schedules)
+                replies.append(world.service.answer(request))
+                agent.starts |= state.jobs[JOB].schedules.keys() - before
+
+        if fault == "late":
+            world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive)
+        elif fault in (None, "slow", "lost reply") or (fault == "kill" and dice.random() < 0.7):
+            world.after(there, arrive)
+        if fault == "kill":
+            agent.dead = True
+            raise Killed
+        lost = fault in ("lost request", "lost reply")
+        agent.sleep(dice.choice([REQUEST_TIMEOUT, 0.2]) if lost else there + back)
+        if lost or fault == "unreachable":
+            raise Unavailable("No reply.", unclear=lost)
+        if fault in ("429", "500", "late"):
+            status = {"429": 429, "500": 500, "late": dice.choice([503, 504])}[fault]
+            return Reply(status, {"retry-after": "3"} if status == 429 else {}, b"")
+        headers = {name.lower(): value for name, value in replies[0].headers.items()}
+        agent.cookie = headers.get("set-cookie", agent.cookie)
+        return Reply(replies[0].status, headers, replies[0].body)
+
+    def _fault(self, agent, method):
+        dice, now = self._dice, agent.now()
+        if now < max(self._down_until, agent.cut_off_until):
+            return "unreachable"
+        risk = self._trouble * (2 if method == "POST" else 1)
+        fault = dice.choice(FAULTS) if dice.random() < risk else None
+        if fault == "cut off":  # This request is the last that gets through for a while.
+            agent.cut_off_until = now + dice.choice([dice.uniform(15, 50), 300])
+            return None
+        return fault

@@ -1,0 +1,162 @@
+"""One night: rival launches, their retries, cron, other tools and outages, and then calm."""
+
+import heapq
+import itertools
+import json
+import random
+import threading
+from typing import Literal, get_args, get_origin
+
+from hana_xsa_task import Fields
+from hana_xsa_task.mock import FakeClock, Quirks, Scenario
+from hana_xsa_task.mock.scenario import RunPlan
+from hana_xsa_task.mock.service import Service
+
+from ..rig import CRON, JOB, XSA
+from .agent import Agent
+from .network import REQUEST_TIMEOUT, Network
+
+NIGHT = 6 * 3600
+LAUNCH_IDS = "abc"
+FOREIGN = "Universal Controller"
+
+
+class World:
+    def __init__(self, seed, system, *, lagging):
+        random.seed(seed)  # The product's jitter.
+        self.dice = dice = random.Random(seed)
+        self.system, self.time = system, FakeClock()
+        self.turn = threading.Semaphore(0)
+        self.agents = []
+        self.calm = {}
+        """The launches of the calm after the night, by launch id."""
+        self._agenda, self._order = [], itertools.count()
+        self.allow = dice.random() < 0.15
+        self.network = Network(self)
+        results = ["SUCCESS"] * 5 + ["ERROR"] * 3 + ["UNKNOWN"]
+        cron = CRON | {
+            "data": {"company": "1000", "day": "old"},
+            "ran": [{"ago": 15, "duration": dice.choice([1, 1, 40])}],
+            "fires_in": dice.choice([86400, dice.uniform(0, 100)]),
+        }
+        job = {
+            "name": JOB,
+            "fire_delay": dice.choice([0, 0.2, 3, 25]),
+            "runs": [
+                {"duration": dice.choice([0.05, 2, 2, 40, 40, 400]), "result": dice.choice(results)}
+                for _ in range(12)
+            ],
+            "schedules": [cron],
+        }
+        quirks = {
+            name: dice.choice(self._ways(info.annotation, lagging))
+            for name, info in Quirks.model_fields.items()
+        }
+        self.scenario = Scenario(jobs=[job], quirks=quirks, clock_skew=dice.uniform(-7200, 7200))
+        self.service = Service(self.scenario, self.time)
+
+    @staticmethod
+    def _ways(annotation, lagging):
+        if annotation is float:
+            return [0, 0, 0.3, 5] if lagging else [0]
+        return get_args(annotation) if get_origin(annotation) is Literal else [True, False]
+
+    @property
+    def server_time(self):
+        return self.time.wall() + self.scenario.clock_skew
+
+    def after(self, seconds, action):
+        heapq.heappush(self._agenda, (self.time.now() + seconds, next(self._order), action))
+
+    def play(self):
+        dice = self.dice
+        for _ in range(dice.randint(2, 5)):
+            launch_id, copying = dice.choice(LAUNCH_IDS), dice.random() < 0.3
+            self.after(
+                dice.choice([0, 0, 0.05, 20]),
+                lambda given=(launch_id, copying): self._troubled_launch(*given, retries=3),
+            )
+        if dice.random() < 0.3:
+            self.after(dice.uniform(0, 60), self._foreign_start)
+        if dice.random() < 0.2:
+            self.after(
+                dice.expovariate(1 / 5), lambda: self.network.go_down(dice.choice([200, 900]))
+            )
+        self._pass(NIGHT)
+        self._calm_down()
+
+    def _calm_down(self):
+        """With no more faults, each launch id is run again, and a new one fails and is re-run."""
+        self.network.heal()
+        for launch_id, result in [*((each, "SUCCESS") for each in LAUNCH_IDS), *self._NEW]:
+            with self.service.world() as state:
+                plan = state.jobs[JOB].plan
+                plan.runs, plan.fire_delay = [RunPlan(duration=2, result=result)], 0
+            agent = self._agent(launch_id, copying=False, day=launch_id)
+            self.calm.setdefault(launch_id, []).append(agent)
+            agent.live(lambda _: None)
+            self._pass(3600)
+
+    _NEW = (("new", "ERROR"), ("new", "SUCCESS"))
+
+    def _pass(self, seconds):
+        end = self.time.now() + seconds
+        while self._agenda and self._agenda[0][0] < end:
+            moment, _, action = heapq.heappop(self._agenda)
+            if moment > self.time.now():
+                self.time.idle(moment - self.time.now())
+            action()
+        self.time.idle(end - self.time.now())
+
+    def _foreign_start(self):
+        with self.service.world() as state:
+            schedule = state.add_schedule(
+                state.jobs[JOB], ("time", "now"), FOREIGN, None, state.now
+            )
+            state.switch(schedule, True)
+
+    def _troubled_launch(self, launch_id, copying, retries):
+        dice = self.dice
+        agent = self._agent(
+            launch_id,
+            copying=copying,
+            day=launch_id if dice.random() < 0.95 else "other",
+            deactivate_recurring=dice.random() < 0.3 and self.system == XSA,
+            run_again=dice.random() < 0.05,
+            if_running="allow" if self.allow else dice.choice(["wait"] * 4 + ["fail", "skip"]),
+            outage_timeout=dice.choice([5, 120, 900]),
+            queue_timeout=1200,
+            start_timeout=dice.choice([20, 600, 600]),
+            timeout=dice.choice([None] * 5 + [15]),
+        )
+        if dice.random() < 0.15:
+            self.after(dice.expovariate(1 / 8), agent.signal)
+
+        def retry(agent):
+            green = agent.result and agent.result.exit_code == 0
+            if retries and (not green or dice.random() < 0.2):
+                self.after(
+                    dice.choice([0, 1, 30]),
+                    lambda: self._troubled_launch(launch_id, copying, retries - 1),
+                )
+
+        agent.live(retry)
+
+    def _agent(self, launch_id, *, copying, day, **more):
+        fields = Fields(
+            job_name=JOB,
+            system=self.system,
+            base_url="https://scheduler.invalid",
+            user=self.scenario.user,
+            password=self.scenario.password,
+            job_user=None if self.system == XSA else self.scenario.job_user,
+            launch_id=launch_id,
+            copy_data=copying,
+            data=None if copying else json.dumps({"company": "1000", "day": "old"}),
+            set={"day": day},
+            request_timeout=REQUEST_TIMEOUT,
+            min_poll_interval=4,
+            **more,
+        )
+        self.agents.append(Agent(self, fields, day))
+        return self.agents[-1]
