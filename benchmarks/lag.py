@@ -8,11 +8,13 @@ from statistics import fmean
 from typing import NamedTuple, cast
 
 from hana_xsa_task import Fields
-from hana_xsa_task.launch.context import Context
 from hana_xsa_task.launch.follow import Follower
 from hana_xsa_task.launch.journal import Journal
+from hana_xsa_task.launch.state import Tracker
 from hana_xsa_task.mock import FakeClock
-from hana_xsa_task.schedulers.model import Phase, Run, Schedule, Scheduler
+from hana_xsa_task.model.runs import Run, State
+from hana_xsa_task.model.scheduler import Scheduler
+from hana_xsa_task.timing.timer import Timer
 
 JOBS = 3000
 OURS = "hana-xsa-task"
@@ -64,35 +66,33 @@ PEERS: dict[str, Callable[[], Iterator[float]]] = {
 class _OneRun:
     """As much of a scheduler as following needs. Its timestamps have whole seconds."""
 
-    strain = 1.0
-
     def __init__(self, job: Job, clock: FakeClock) -> None:
-        self.client, self.polls = self, 0
+        self.polls = 0
         self._job, self._clock = job, clock
         self._started = math.floor(clock.wall() + job.fire_delay)
 
-    def server_time(self) -> float:
+    def now(self) -> float:
         return math.floor(self._clock.wall())
 
-    def read(self, schedule: Schedule) -> Schedule:
+    def slowdown(self) -> float:
+        return 1
+
+    def poll(self, run: Run) -> Run:
         self.polls += 1
         age = self._clock.now() - self._job.fire_delay
-        phase = Phase.PENDING if age < 0 else Phase.RUNNING
-        phase = Phase.SUCCEEDED if age >= self._job.duration else phase
-        run = Run("run", phase, phase.name, None, started=self._started)
-        return Schedule("schedule", 1, "", True, runs=(run,))
-
-    def with_log(self, schedule: Schedule) -> Schedule:
-        return schedule
+        state = State.PENDING if age < 0 else State.RUNNING
+        state = State.SUCCEEDED if age >= self._job.duration else state
+        return Run(job_id=1, schedule_id="schedule", state=state, started=self._started)
 
 
 def ours(job: Job) -> Score:
-    clock = FakeClock()
-    scheduler, journal = _OneRun(job, clock), Journal(clock, None, {})
-    journal.adopt(Schedule("schedule", 1, "", True), None)
-    context = Context(Fields(job_name="job"), cast(Scheduler, scheduler), clock, journal)
-    recorded = [math.floor(seconds + random.random()) for seconds in job.earlier]
-    Follower(context, recorded).follow()
+    clock, tracker = FakeClock(), Tracker()
+    scheduler, timer = _OneRun(job, clock), Timer(clock)
+    tracker.track(Run(job_id=1, schedule_id="schedule", state=State.PENDING))
+    fields, journal = Fields(job_name="job"), Journal(timer, None, {})
+    follower = Follower(fields, cast(Scheduler, scheduler), timer, journal, tracker)
+    follower.earlier = [math.floor(seconds + random.random()) for seconds in job.earlier]
+    follower.follow()
     return Score(clock.now() - job.fire_delay - job.duration, scheduler.polls)
 
 

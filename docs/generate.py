@@ -7,8 +7,8 @@ from pathlib import Path
 from hana_xsa_task import Outcome, Result
 from hana_xsa_task.cli.commands import program
 from hana_xsa_task.cli.options import flag
-from hana_xsa_task.fields import FIELDS, choices, default_text, kind
-from hana_xsa_task.outcome import EXITS
+from hana_xsa_task.model.result import EXITS
+from hana_xsa_task.settings.fields import FIELDS, choices, default_text, kind
 from hana_xsa_task.universal.form import LABELS
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -28,8 +28,9 @@ exit 0, 1 or 20. [Operating](operating.md) says what to do about each code.
 """
 _OUTPUT_RULES = """\
 Standard output has the ids, each change of status, the job's log and, as its last line, the
-verdict. Diagnostics go to standard error. With `--json`, standard output is one document with
-these keys, null where a value is not known:
+verdict. Diagnostics go to standard error, each with the `job_name`, `launch_id` and `attempt` that
+are known. With `--json` they are JSON lines with `timestamp`, `level` and `event` too, and standard
+output is one document with these keys, null where a value is not known:
 
 {keys}.
 
@@ -60,7 +61,7 @@ def _fields() -> Iterator[str]:
     yield "| Field | Flag | Form label | Value | Default | Meaning |\n|---|---|---|---|---|---|"
     for name in sorted(FIELDS):
         info = FIELDS[name]
-        value = ", ".join(f"`{each}`" for each in choices(name)) or kind(name)
+        value = ", ".join(f"`{each}`" for each in choices(name)) or kind(name).value
         default = "required" if info.is_required() else default_text(name) or ""
         cells = [f"`{name}`", f"`{flag(name)}`", LABELS.get(name, ""), value, default]
         yield f"| {' | '.join(cells)} | {info.description} |"

@@ -7,10 +7,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "2.0.0"
-__all__ = ["Event", "Fields", "Launch", "LogLine", "Outcome", "Result", "run"]
+__all__ = [
+    "Connection", "Event", "Failure", "Fields", "Invalid", "Launch", "LogLine", "Outcome",
+    "Result", "connect", "run",
+]  # fmt: skip
 
 if TYPE_CHECKING:
-    from .api import Event, Fields, Launch, LogLine, Outcome, Result, run
+    from .api import (
+        Connection,
+        Event,
+        Failure,
+        Fields,
+        Invalid,
+        Launch,
+        LogLine,
+        Outcome,
+        Result,
+        connect,
+        run,
+    )
 else:
     # Loaded on first use, so that the command catches signals before the slow imports begin.
     def __getattr__(name: str) -> object:

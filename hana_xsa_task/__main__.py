@@ -12,10 +12,10 @@ def main() -> None:
     if sys.argv[1:2] == ["--at-least"]:
         sys.exit(0 if _release(__version__) >= _release(sys.argv[-1]) else 2)
     from .cli.signals import cancel_on_signals
-    from .clock import Clock
+    from .timing.timer import Timer
 
-    clock = Clock()
-    cancel_on_signals(clock)
+    timer = Timer()
+    cancel_on_signals(timer)
     # Searching for pydantic's plugins takes time, and one that is found would see the password.
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
     # Imported objects live as long as the process: looking for garbage among them only delays
@@ -26,7 +26,7 @@ def main() -> None:
     gc.freeze()
     gc.enable()
     # On Windows, click would otherwise expand %, $ and * inside the job's data.
-    program(prog_name="hana-xsa-task", obj=clock, windows_expand_args=False)
+    program(prog_name="hana-xsa-task", obj=timer, windows_expand_args=False)
 
 
 def _release(version: str) -> list[int]:

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from hana_xsa_task import __version__, fields
+from hana_xsa_task import __version__
+from hana_xsa_task.settings import fields
 from hana_xsa_task.universal.extension import OUTPUTS, PRESERVED
 from hana_xsa_task.universal.form import FORM, Entry
 

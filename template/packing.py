@@ -22,7 +22,7 @@ PLATFORMS = {
     "win_amd64": "x86_64-pc-windows-msvc",
 }
 _PACKAGE = HERE.parent / "hana_xsa_task"
-_NOT_NEEDED = ("mock", "cli", "__main__.py", "upkeep.py")
+_NOT_NEEDED = ("mock", "cli", "__main__.py")
 _DISTRIBUTION = f"hana_xsa_task-{__version__}"
 _LICENCE_NAMES = ("LICEN", "COPYING", "NOTICE")
 

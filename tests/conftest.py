@@ -1,14 +1,18 @@
 import os
 import random
 from contextlib import ExitStack
+from itertools import product
 
 import pytest
 from hypothesis import settings
 
-from hana_xsa_task.clock import Clock
 from hana_xsa_task.mock import FakeClock, MockScheduler, Quirks, Scenario
+from hana_xsa_task.timing.clock import Clock
 
+from .in_memory import InMemory
 from .rig import ABAP, JOB, OTHER_QUIRKS, SYSTEMS, XSA, Rig
+
+QUIRKS = {"usual": Quirks(), "other": OTHER_QUIRKS}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,9 +46,9 @@ def xsa():
         yield make
 
 
-@pytest.fixture(params=[Quirks(), OTHER_QUIRKS], ids=["usual", "other"])
+@pytest.fixture(params=QUIRKS)
 def quirks(request):
-    return request.param
+    return QUIRKS[request.param]
 
 
 @pytest.fixture(params=SYSTEMS)
@@ -53,9 +57,28 @@ def system(request):
 
 
 @pytest.fixture
-def either(xsa, system, quirks):
+def over_http(xsa, system, quirks):
     """Makes rigs of each system, with each undocumented behaviour either way."""
     return lambda **job: xsa(system=system, quirks=quirks, **job)
+
+
+@pytest.fixture(params=[*product(SYSTEMS, QUIRKS), ("in-memory", "usual")], ids="-".join)
+def either(request, xsa, monkeypatch):
+    """As `over_http`, and also of a system that is no more than the interface."""
+    system, quirks = request.param
+    if system in SYSTEMS:
+        return lambda **job: xsa(system=system, quirks=QUIRKS[quirks], **job)
+
+    def make(**job):
+        def open_scheduler(fields, caller, timer, log):
+            return InMemory(rig.mock, fields, timer, log)
+
+        rig = xsa(**job)
+        monkeypatch.setattr("hana_xsa_task.api.open_scheduler", open_scheduler)
+        monkeypatch.setattr("hana_xsa_task.operations.session.open_scheduler", open_scheduler)
+        return rig
+
+    return make
 
 
 @pytest.fixture

@@ -15,8 +15,9 @@ from unittest.mock import patch
 
 from hana_xsa_task import Fields
 from hana_xsa_task.cli.commands import program
-from hana_xsa_task.fields import FIELDS
 from hana_xsa_task.mock import Fault, Quirks
+from hana_xsa_task.settings.fields import FIELDS
+from hana_xsa_task.timing.timer import Timer
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -90,6 +91,7 @@ class Rig:
         self.mock = mock
         self.system = system
         self.clock = mock.clock
+        self._timer = Timer(self.clock)
         self.env = mock.environment()
         if system == ABAP:
             self.env |= {"HANA_XSA_SYSTEM": ABAP, "HANA_XSA_JOB_USER": mock.scenario.job_user}
@@ -99,9 +101,9 @@ class Rig:
         out, err = io.StringIO(), io.StringIO()
         with patch.dict(os.environ, self.env | env), redirect_stdout(out), redirect_stderr(err):
             try:
-                program.main(list(map(str, arguments)), "hana-xsa-task", obj=self.clock)
+                program.main(list(map(str, arguments)), "hana-xsa-task", obj=self._timer)
             except SystemExit as exit:
-                self.clock.reset()
+                self._timer = Timer(self.clock)
                 return Ran(exit.code, out.getvalue(), err.getvalue())
 
     def run(self, *flags, **env):
@@ -128,8 +130,11 @@ class Rig:
     def fault(self, **fault):
         self.mock.inject(Fault(**fault))
 
+    def cancel(self, signal=15):
+        self._timer.cancel.request(signal)
+
     def cancel_after(self, seconds, signal=15):
-        self.clock.after(seconds, lambda: self.clock.cancel(signal))
+        self.clock.after(seconds, lambda: self.cancel(signal))
 
     @property
     def executions(self):

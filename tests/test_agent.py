@@ -66,10 +66,11 @@ def test_a_retry_after_a_failure_restarts_the_job(xsa, task, system):
         ({"launch_id": "close-${date}"}, 20, "Launch ID: holds a ${variable}"),
         ({"launch_id": "close-{{ ds }}"}, 20, "Launch ID: holds {{"),
         ({"set": "'date=4'"}, 20, "Set Parameters: the key"),
+        ({"options": "wait=true\ntimeout=soon"}, 20, "Options: timeout is not a duration"),
         ({"timeout": "soon"}, 20, "Timeout: is not a duration"),
         ({"use_data": "true", "data_file": "{,}"}, 20, "Data (JSON): is not valid JSON at line 1"),
     ],
-    ids=["name", "password", "url", "unresolved", "template", "quotes", "field", "file"],
+    ids=["name", "password", "url", "unresolved", "template", "quotes", "options", "field", "file"],
 )
 def test_a_failure_has_its_code_and_the_forms_own_words(xsa, task, values, code, words):
     rig = xsa(real=True)

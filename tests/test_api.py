@@ -1,17 +1,21 @@
 """The Python API."""
 
+import json
 import logging
 import signal
 import threading
 from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
 
 import pytest
 import structlog
 
 import hana_xsa_task
-from hana_xsa_task import Fields, Launch, Outcome
+from hana_xsa_task import Failure, Fields, Invalid, Launch, Outcome, Result
+from hana_xsa_task.settings import data
 
-from .rig import CRON
+from .rig import CRON, JOB
 
 
 def test_run_returns_a_result_and_leaves_the_process_as_it_was(xsa, system, capfd):
@@ -82,3 +86,65 @@ def test_a_watched_run_never_passes_for_the_launchs_own(xsa):
     launch = Launch(rig.fields(timeout=timedelta(hours=1)), clock=rig.clock)
     assert launch.watch(rig.run("--json").json["schedule_id"]).exit_code == 0
     assert (launch.run().exit_code, len(rig.executions)) == (0, 2)
+
+
+def test_connect_gives_the_operations_as_data(xsa, system, capfd):
+    rig = xsa(system=system, schedules=[CRON], runs=[{"result": "ERROR", "log": "No rate"}])
+    rig.run("--launch-id", "night-1")
+    with hana_xsa_task.connect(system=system, clock=rig.clock, **rig.mock.credentials()) as session:
+        [job] = session.jobs(schedules=True)
+        [run] = session.history(job.job_name, limit=1).runs
+        with pytest.raises(Failure, match="The nearest: ledger"):
+            session.history("legder.xsjob")
+        with pytest.raises(Invalid, match="limit: must be a whole number"):
+            session.history(JOB, limit=0)
+    assert (job.job_name, job.schedules[0].description) == (JOB, "nightly")
+    assert (run.launch_id, run.result, run.error) == ("night-1", "failed", "No rate")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_session_activates_and_prunes(xsa):
+    rig = xsa(schedules=[CRON])
+    result = Launch(rig.fields(deactivate_recurring=True), clock=rig.clock).run()
+    rig.clock.sleep(7200)
+    session = hana_xsa_task.connect(rig.fields(), clock=rig.clock)
+    assert session.activate(JOB, result.switched_off).activated == list(result.switched_off)
+    assert session.prune(JOB, older_than=timedelta(hours=1)).deleted == [result.schedule_id]
+    assert [schedule.active for schedule in rig.schedules] == [True]
+
+
+def test_a_service_key_may_be_a_mapping_and_is_never_shown(xsa):
+    rig = xsa()
+    fields = Fields(job_name=JOB, service_key=rig.mock.service_key(), wait=False)
+    result = Launch(fields, clock=rig.clock).run()
+    assert (result.exit_code, "--service-key KEY_FILE" in result.status_description) == (0, True)
+    shown = repr(fields) + fields.to_json() + fields.model_dump_json() + result.to_json()
+    assert "mock$client" not in shown
+    assert Fields.from_json(fields.to_json(), service_key=rig.mock.service_key()) == fields
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"json": True, "data_file": Path("close.json"), "timeout": "2h", "min_poll_interval": 1e-5},
+        {"data": {"rate": Decimal("1.10")}, "set": ["a=b=c"], "set_json": {"a": [1, "2", None]}},
+        {"set_json": ["rate=1.10", 'n={"big":1e999}', 'text="1"'], "copy_data_from": "@last"},
+    ],
+)
+def test_fields_survive_plain_json(values):
+    fields = Fields(job_name=JOB, **values)
+    for copy in (
+        Fields.from_json(fields.to_json()),
+        Fields.model_validate(json.loads(fields.model_dump_json())),
+    ):
+        assert (copy, data.dump(copy.set_json)) == (fields, data.dump(fields.set_json))
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_result_survives_plain_json(xsa, dry_run):
+    rig = xsa(schedules=[CRON, CRON])
+    fields = rig.fields(copy_data=True, deactivate_recurring=True, dry_run=dry_run, insecure=True)
+    result = Launch(fields, clock=rig.clock).run()
+    assert Result.from_json(result.to_json()) == Result.from_json(json.loads(result.to_json()))
+    assert Result.from_json(result.to_json()) == result

@@ -223,5 +223,5 @@ def test_a_job_that_begins_as_it_is_withdrawn_is_not_said_to_continue(abap):
 
 def test_a_cancel_while_the_csrf_token_is_fetched_has_started_nothing(abap):
     rig = abap()
-    rig.fault(on="token", call=lambda: rig.clock.cancel(15))
+    rig.fault(on="token", call=rig.cancel)
     assert "Nothing was started" in rig.run().last

@@ -20,7 +20,7 @@ def launch(barrier, env, flags):
 def together(rig, count, *flags):
     """Their exit codes. Forking them, where that is possible, saves each its imports."""
     processes = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
-    processes.set_forkserver_preload([__name__, "hana_xsa_task.schedulers.job_scheduler"])
+    processes.set_forkserver_preload([__name__, "hana_xsa_task.systems.job_scheduler.client"])
     barrier = processes.Barrier(count)
     arguments = barrier, os.environ | rig.env, flags
     crowd = [processes.Process(target=launch, args=arguments) for _ in range(count)]

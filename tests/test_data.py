@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task import data
+from hana_xsa_task.settings import data
 
 from .rig import FIXTURES
 

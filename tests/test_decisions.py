@@ -6,58 +6,68 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task import Outcome
-from hana_xsa_task.launch import marker
 from hana_xsa_task.launch.pacing import next_gap
-from hana_xsa_task.launch.verdict import standing
-from hana_xsa_task.schedulers.model import Phase, Run, Schedule
+from hana_xsa_task.model.runs import Attempt, Reservation, Run, State
+from hana_xsa_task.systems import markers
+from hana_xsa_task.systems.job_scheduler.records import Record
 
 from .rig import marker as released_marker
 
-KEYS = st.text(min_size=1).map(marker.launch_key) | st.from_regex(r"[a-z0-9-]{36}", fullmatch=True)
+KEYS = st.text(min_size=1).map(markers.launch_key) | st.from_regex(r"[a-z0-9-]{36}", fullmatch=True)
 TIMES = st.integers(0, 4_000_000_000)
 ATTEMPTS = st.builds(
-    marker.Attempt,
-    st.integers(1, 9_999_999),
-    KEYS,
-    st.integers(1, 9999),
-    TIMES,
-    st.text().map(marker.digest),
-    st.booleans(),
+    Attempt,
+    sequence=st.integers(1, 9_999_999),
+    launch=KEYS,
+    number=st.integers(1, 9999),
+    time=TIMES,
+    digest=st.text().map(markers.digest),
 )
 
 
-@given(ATTEMPTS | st.builds(marker.Claim, KEYS, st.just("0123456789ab"), TIMES))
-def test_a_marker_fits_120_characters_and_reads_back(mark):
-    assert len(str(mark)) <= 120
-    assert {marker.attempt_in(str(mark)), marker.claim_in(str(mark))} == {mark, None}
+@given(ATTEMPTS, st.booleans())
+def test_a_marker_fits_120_characters_and_reads_back(attempt, withdrawn):
+    text = markers.of_attempt(attempt, withdrawn=withdrawn)
+    assert len(text) <= 120
+    assert (markers.attempt_in(text), markers.claim_in(text, "")) == (attempt, None)
+    assert markers.is_withdrawn(text) == withdrawn
+
+
+@given(st.builds(Reservation, launch=KEYS, owner=st.just("0123456789ab"), until=TIMES))
+def test_a_claim_fits_120_characters_and_reads_back(claim):
+    assert len(text := markers.of_claim(claim)) <= 120
+    assert (markers.attempt_in(text), markers.claim_in(text, "")) == (None, claim)
 
 
 def test_markers_are_written_as_release_1_wrote_them():
-    attempt = marker.Attempt(7, marker.launch_key("März"), 1, 1930089600, marker.digest("{}"))
-    assert str(attempt) == released_marker(7, "~86ac4d6762519c9df9013bd7b54723d5")
+    launch, digest = markers.launch_key("März"), markers.digest("{}")
+    attempt = Attempt(sequence=7, launch=launch, number=1, time=1930089600, digest=digest)
+    assert markers.of_attempt(attempt) == released_marker(7, "~86ac4d6762519c9df9013bd7b54723d5")
 
 
 @given(ATTEMPTS, st.integers(0, 120), st.text("0 9=Zé٣", max_size=3))
 def test_a_damaged_marker_never_crashes_a_look(mark, place, damage):
-    text = str(mark)
-    found = marker.attempt_in(text[:place] + damage + text[place + len(damage) :])
+    text = markers.of_attempt(mark)
+    found = markers.attempt_in(text[:place] + damage + text[place + len(damage) :])
     assert found is None or found.time == mark.time or text.index(" at=") < place + len(damage)
 
 
+LOGGED = set(State) - {State.UNCONFIRMED, State.WITHDRAWN, State.UNREAD}
 RUNS = st.builds(
-    Run, st.just("r"), st.sampled_from(Phase), st.none(), st.none(), started=st.none() | TIMES
+    Run,
+    job_id=st.just(1),
+    schedule_id=st.just("s"),
+    state=st.sampled_from(sorted(LOGGED, key=str)),
 )
 
 
-@given(st.lists(RUNS, max_size=4), st.booleans(), TIMES)
-def test_success_needs_every_begun_run_to_have_succeeded_in_any_order(runs, active, now):
-    schedule = Schedule("s", 1, "", active, runs=tuple(runs))
-    stands = standing(schedule, now, 86400)
-    phases = {run.phase for run in runs} - {Phase.PENDING}
-    assert (stands.outcome is Outcome.SUCCEEDED) == (phases == {Phase.SUCCEEDED})
-    assert (stands.outcome is Outcome.FAILED) == (phases == {Phase.FAILED})
-    assert stands is standing(replace(schedule, runs=tuple(runs[::-1])), now, 86400)
+@given(st.lists(RUNS, max_size=4), st.booleans())
+def test_success_needs_every_begun_run_to_have_succeeded_in_any_order(runs, active):
+    record = Record(id="s", job_id=1, description="", active=active, logs=tuple(runs))
+    state, begun = record.run().state, {run.state for run in runs} - {State.PENDING}
+    assert (state is State.SUCCEEDED) == (begun == {State.SUCCEEDED})
+    assert (state is State.FAILED) == (begun == {State.FAILED})
+    assert state is replace(record, logs=tuple(runs[::-1])).run().state
 
 
 SECONDS = st.floats(0, 1e9)

@@ -15,6 +15,7 @@ UNCLEAR = {
     "garbage": {"when": "after", "body": "{}"},
     "redirect": {"when": "after", "status": 303},
     "a proxy's own 499": {"when": "after", "status": 499},
+    "closed, and late": {"drop": True, "takes_effect_after": 9},
     "late after 503": {"status": 503, "takes_effect_after": 1},
     "late after 504": {"status": 504, "takes_effect_after": 55},
 }
@@ -41,6 +42,7 @@ def test_the_claim_of_an_unclear_start_keeps_a_quick_re_run_from_doubling_it(any
     rig.fault(on="start", status=504, takes_effect_after=90)
     assert rig.run("--launch-id", "a").code == 22
     assert rig.run("--launch-id", "a").code == 0
+    rig.clock.sleep(600)  # The first start lands after the re-run would have ended.
     assert len(rig.executions) == 1
 
 
@@ -56,8 +58,8 @@ def test_a_start_that_was_turned_away_is_tried_again_after_a_fresh_look(either, 
 
 
 @pytest.mark.parametrize("status", [400, 403, 413])
-def test_a_start_that_is_refused_is_not_started(either, status):
-    rig = either()
+def test_a_start_that_is_refused_is_not_started(over_http, status):
+    rig = over_http()
     rig.fault(on="start", status=status, times=None)
     assert rig.run("--json").json["outcome"] == "not_started"
     assert (rig.actions.count("start"), rig.claims) == (1, [])
@@ -107,10 +109,10 @@ def test_a_retry_after_beyond_the_outage_timeout_is_not_waited_for(either):
     assert (rig.run().code, rig.clock.now()) == (22, 0)
 
 
-def test_an_address_that_never_answered_is_given_up_after_20_seconds(either):
+def test_an_address_that_never_answered_is_given_up_after_20_seconds(over_http):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        rig = either()
+        rig = over_http()
         ran = rig.run("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (ran.code, round(rig.clock.now())) == (1, 20)
     assert "Cannot connect" in ran.last
@@ -137,8 +139,8 @@ def test_a_reply_past_the_size_limit_is_refused(xsa, monkeypatch):
     assert "larger than 1 MiB" in ran.last
 
 
-def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(either):
-    rig = either(runs=[{"duration": 100}])
+def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(over_http):
+    rig = over_http(runs=[{"duration": 100}])
     seen = []
 
     def change():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task.values import parse_duration, parse_url
+from hana_xsa_task.settings.values import parse_duration, parse_url
 
 from .rig import CRON, JOB
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hana_xsa_task.outcome import Invalid
-from hana_xsa_task.text import labelled
+from hana_xsa_task.model.errors import Invalid
+from hana_xsa_task.output.text import labelled
 from hana_xsa_task.universal import form
 
 from .rig import FIXTURES
@@ -34,6 +34,12 @@ def test_a_named_source_refines_the_copy_box():
         ({"use_data": True, "copy_data": False}, "Data: is ticked, but"),
         ({"credentials.password": ""}, "JobScheduler Credentials: must give"),
         ({"credentials.password": "${_credentialPwd('xsa')}"}, "of type Resolvable"),
+        ({"options": "timeout"}, "Options: item 1 is not of the form NAME=VALUE"),
+        ({"options": "wait=true\ntimeuot=5m"}, "Options: item 2 names no field"),
+        ({"options": "password=hush"}, "Options: item 1 names no field"),
+        ({"options": "timeout=soon"}, "Options: timeout is not a duration"),
+        ({"options": "timeout=${limit}"}, "Options: holds a ${variable}"),
+        ({"options": "timeout=1h", "timeout": "2h"}, "and so does Timeout; give it once"),
         ({"job_name": " "}, "Hana XSA Job Name: is required"),
     ],
 )
@@ -47,3 +53,9 @@ def test_an_unresolved_variable_in_a_library_script_never_reaches_the_job(tmp_pa
     (path := tmp_path / "script").write_text('{"day": "${day}"}')
     with pytest.raises(Invalid, match="did not resolve"):
         form.read(SENT | {"use_data": True, "data_file": str(path)})
+
+
+def test_options_give_any_field_that_the_form_leaves_at_its_default():
+    options = "poll_interval = 2s\r\n\r\n--Queue-Timeout=1h\r\n"
+    fields = form.read(SENT | {"options": options, "poll_interval": ["60s"]})
+    assert (fields.poll_interval, fields.queue_timeout) == (2, 3600)

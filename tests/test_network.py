@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task.redaction import Secrets
+from hana_xsa_task.output.redaction import Secrets
 
 from .rig import CRON, JOB
 

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task import Fields, Launch, data, overrides
-from hana_xsa_task.outcome import Invalid
+from hana_xsa_task import Fields, Launch
+from hana_xsa_task.model.errors import Invalid
+from hana_xsa_task.settings import data, overrides
 
 from .rig import CRON, JOB
 

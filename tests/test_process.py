@@ -92,8 +92,9 @@ def test_a_plain_run_imports_nothing_that_it_does_not_need(xsa):
         "mock",
         "application_jobs",
         "universal",
-        "upkeep",
+        "operations",
         "truststore",
+        "structlog",
     }
 
 

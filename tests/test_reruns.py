@@ -144,8 +144,8 @@ def test_watch_does_not_claim_a_failure_for_what_it_cannot_see(either):
     assert rig.cli("watch", JOB, *ID).code == 22
 
 
-def test_watch_with_a_wrong_password_does_not_say_that_nothing_was_started(either):
-    ran = either().cli("watch", JOB, *ID, HANA_XSA_PASSWORD="outdated")
+def test_watch_with_a_wrong_password_does_not_say_that_nothing_was_started(over_http):
+    ran = over_http().cli("watch", JOB, *ID, HANA_XSA_PASSWORD="outdated")
     assert (ran.code, "may be running" in ran.last, "Nothing was" in ran.last) == (1, True, False)
 
 

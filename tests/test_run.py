@@ -1,5 +1,7 @@
 """A launch from start to verdict."""
 
+import json
+
 import pytest
 
 from hana_xsa_task.mock import Quirks
@@ -129,8 +131,8 @@ def test_a_file_name_finds_the_name_that_it_was_registered_under(xsa):
     assert "hxehost_51043_long_route_close.xsjob" in rig.cli("run", "close").last
 
 
-def test_a_wrong_base_url_gets_other_advice_than_a_wrong_name(either):
-    rig = either()
+def test_a_wrong_base_url_gets_other_advice_than_a_wrong_name(over_http):
+    rig = over_http()
     ran = rig.run("--base-url", f"{rig.mock.url}/other-app")
     assert ran.code == 1
     assert "404" in ran.last
@@ -232,3 +234,22 @@ def test_a_dry_run_tells_what_a_re_run_would_do(either):
     rig.run("--launch-id", "a")
     assert "would run nothing" in rig.run("--launch-id", "a", "--dry-run").last
     assert len(rig.executions) == 1
+
+
+def test_each_diagnostic_names_its_launch_and_is_a_line_of_json_under_json(xsa):
+    rig = xsa(runs=[{"duration": 30}])
+    rig.fault(on="read", status=502)
+    details = set(rig.run("--launch-id", "a").err.split())
+    assert details >= {f"job_name={JOB}", "launch_id=a", "attempt=1"}
+    rig.fault(on="read", skip=1, status=502)
+    lines = list(map(json.loads, rig.run("--launch-id", "b", "--json").err.splitlines()))
+    assert {(line["job_name"], line["launch_id"]) for line in lines} == {(JOB, "b")}
+    [warning] = [line for line in lines if line["level"] == "warning"]
+    assert (warning["attempt"], warning["event"][:3]) == (1, "502")
+
+
+@pytest.mark.parametrize("command", [["jobs"], ["history", JOB], ["run", JOB]])
+def test_no_command_ends_in_a_traceback(xsa, monkeypatch, command):
+    monkeypatch.setattr("hana_xsa_task.cli.options.Inputs.fields", lambda *_: 1 / 0)
+    ran = xsa().cli(*command)
+    assert (ran.code, "unexpected ZeroDivisionError" in ran.everything) == (1, True)

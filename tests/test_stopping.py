@@ -84,7 +84,7 @@ def test_a_cancel_in_the_queue_has_started_nothing(either):
 
 def test_a_cancel_between_the_claim_and_the_start_leaves_no_claim(xsa):
     rig = xsa()
-    rig.fault(on="list", skip=1, call=lambda: rig.clock.cancel(15))
+    rig.fault(on="list", skip=1, call=rig.cancel)
     assert (rig.run().code, rig.writes) == (143, ["claim", "delete"])
 
 

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from hana_xsa_task import __version__
-from hana_xsa_task.fields import FIELDS
+from hana_xsa_task.settings.fields import FIELDS
 from template import definition, packing
 
 from .rig import FIXTURES, ROOT

@@ -1,14 +1,19 @@
 """The commands and their help. What a plain `run` does not need is imported when it is used."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from .. import __version__
-from ..clock import Clock
-from ..fields import FIELDS
-from . import launching
+from ..api import Launch
+from ..execute import Trouble, execute, refused_launch
+from ..model.result import Result
+from ..settings.fields import FIELDS, Connection, Fields
+from ..timing.timer import Timer
+from .display import report_for
 from .options import CONNECTION, GIVEN, Inputs, options
 
 _LAUNCH = [name for name in FIELDS if name not in CONNECTION]
@@ -68,13 +73,13 @@ def program() -> None:
 )
 @options(*_LAUNCH, *CONNECTION)
 @click.pass_obj
-def run(clock: Clock, /, **flags: Any) -> int:
+def run(timer: Timer, /, **flags: Any) -> int:
     """Start a job, follow it and print its log.
 
     Exits 0 on success, 1 if the job failed or was not started, 20 on bad input, 21 if another
     run is live, 22 if the result is unknown, and 130 or 143 on a signal.
     """
-    return launching.from_command_line(Inputs(flags, clock), lambda launch: launch.run())
+    return _launch(Inputs(flags, timer), lambda launch: launch.run())
 
 
 @program.command(epilog=_examples("watch ledger.xsjob --launch-id close-0304"))
@@ -86,13 +91,13 @@ def run(clock: Clock, /, **flags: Any) -> int:
 )
 @options("job_name", *_FOLLOWING, *CONNECTION)
 @click.pass_obj
-def watch(clock: Clock, /, schedule_id: str | None, **flags: Any) -> int:
+def watch(timer: Timer, /, schedule_id: str | None, **flags: Any) -> int:
     """Follow a run that exists, and change nothing.
 
     The output and the exit codes are those of `run`.
     """
     wanted = schedule_id and schedule_id.strip()
-    return launching.from_command_line(Inputs(flags, clock), lambda launch: launch.watch(wanted))
+    return _launch(Inputs(flags, timer), lambda launch: launch.watch(wanted))
 
 
 @program.command(epilog=_examples("jobs --service-key key.json --schedules"))
@@ -101,22 +106,22 @@ def watch(clock: Clock, /, schedule_id: str | None, **flags: Any) -> int:
 )
 @options(*CONNECTION)
 @click.pass_obj
-def jobs(clock: Clock, /, schedules: bool, **flags: Any) -> int:
+def jobs(timer: Timer, /, schedules: bool, **flags: Any) -> int:
     """List the jobs."""
-    from . import listings
+    from . import operating
 
-    return _operate(flags, clock, listings.jobs, schedules=schedules)
+    return operating.jobs(Inputs(flags, timer), schedules)
 
 
 @program.command(epilog=_examples("history ledger.xsjob --limit 50"))
 @click.option("--limit", default="20", metavar="COUNT", help="How many runs to show. [default: 20]")
 @options("job_name", *CONNECTION)
 @click.pass_obj
-def history(clock: Clock, /, limit: str, **flags: Any) -> int:
+def history(timer: Timer, /, limit: str, **flags: Any) -> int:
     """Show a job's recurring schedules and latest runs."""
-    from . import listings
+    from . import operating
 
-    return _operate(flags, clock, listings.history, limit=limit)
+    return operating.history(Inputs(flags, timer), limit)
 
 
 @program.command(epilog=_examples("activate ledger.xsjob 52cd418d-4a13-45fb-a9b7-b2b15f546d5f"))
@@ -124,45 +129,45 @@ def history(clock: Clock, /, limit: str, **flags: Any) -> int:
 @click.argument("schedule_ids", metavar="SCHEDULE_ID...", nargs=-1)
 @options("dry_run", *CONNECTION)
 @click.pass_obj
-def activate(clock: Clock, /, schedule_ids: tuple[str, ...], **flags: Any) -> int:
+def activate(timer: Timer, /, schedule_ids: tuple[str, ...], **flags: Any) -> int:
     """Switch recurring schedules back on."""
-    from . import changes
+    from . import operating
 
-    return _operate(flags, clock, changes.activate, ids=schedule_ids)
+    return operating.activate(Inputs(flags, timer), schedule_ids)
 
 
 @program.command(epilog=_examples("prune ledger.xsjob --older-than 30d --dry-run"))
 @click.option("--older-than", metavar="DURATION", help="The least age, such as 30d. Required.")
 @options("job_name", "dry_run", *CONNECTION)
 @click.pass_obj
-def prune(clock: Clock, /, older_than: str | None, **flags: Any) -> int:
+def prune(timer: Timer, /, older_than: str | None, **flags: Any) -> int:
     """Delete this tool's own finished schedules.
 
     Their logs go with them, and so does the memory of their launch ids.
     """
-    from . import changes
+    from . import operating
 
-    return _operate(flags, clock, changes.prune, older_than=older_than)
+    return operating.prune(Inputs(flags, timer), older_than)
 
 
 @program.command(epilog=_examples("login --base-url https://hxehost:51029 --user SBSS_1"))
 @options(*(name for name in CONNECTION if name != "service_key"))
 @click.pass_obj
-def login(clock: Clock, /, **flags: Any) -> int:
+def login(timer: Timer, /, **flags: Any) -> int:
     """Check a password and store it in the keyring."""
-    from . import changes
+    from . import operating
 
-    return _operate(flags, clock, changes.login)
+    return operating.login(Inputs(flags, timer))
 
 
 @program.command(epilog=_examples("logout --base-url https://hxehost:51029 --user SBSS_1"))
 @options("base_url", "user", "insecure", "json")
 @click.pass_obj
-def logout(clock: Clock, /, **flags: Any) -> int:
+def logout(timer: Timer, /, **flags: Any) -> int:
     """Remove a password from the keyring."""
-    from . import changes
+    from . import operating
 
-    return _operate(flags, clock, changes.logout)
+    return operating.logout(Inputs(flags, timer))
 
 
 @program.command(epilog=_examples("mock", "mock --scenario night.json --port 8080"))
@@ -172,33 +177,39 @@ def logout(clock: Clock, /, **flags: Any) -> int:
 @click.option("--tls-key", type=click.Path(), help="Its key, unless that is in the same file.")
 @click.option("--write-key", type=click.Path(), help="Write an OAuth service key to this file.")
 @click.pass_obj
-def mock(clock: Clock, /, **flags: Any) -> int:
+def mock(timer: Timer, /, **flags: Any) -> int:
     """Serve a mock scheduler on loopback."""
-    from . import serving
+    from . import operating, serving
 
-    return serving.serve(clock, **flags)
+    return operating.operate(Inputs({}, timer), Connection, lambda _: serving.serve(timer, **flags))
 
 
 @program.command()
 @click.pass_obj
-def demo(clock: Clock) -> int:
+def demo(timer: Timer) -> int:
     """Run a few jobs against the mock scheduler."""
     from .demo import play
 
-    return play(run, clock)
+    return play(run, timer)
 
 
 @program.command(hidden=True)
 @click.argument("path", type=click.Path(exists=True, dir_okay=False))
 @click.pass_obj
-def form(clock: Clock, /, path: str) -> int:
+def form(timer: Timer, /, path: str) -> int:
     """Run the task whose form a Controller has pasted into the script template at PATH."""
     from ..universal import script
 
-    return script.run(path, clock)
+    return script.run(path, timer.cancel)
 
 
-def _operate(flags: dict[str, Any], clock: Clock, action: Any, **arguments: Any) -> int:
-    from .operating import operate
+def _launch(inputs: Inputs, call: Callable[[Launch], Result]) -> int:
+    def act(fields: Fields) -> Result:
+        clock, caller = inputs.timer.clock, inputs.caller
+        return call(Launch(fields, on_event=report.event, clock=clock, caller=caller))
 
-    return operate(Inputs(flags, clock), lambda desk: action(desk, **arguments))
+    def refuse(trouble: Trouble) -> Result:
+        return replace(refused_launch(trouble), job_name=inputs.values.get("job_name"))
+
+    with report_for(as_json=inputs.wants_json) as report:
+        return execute(lambda: inputs.fields(Fields), act, refuse, inputs.caller, report).exit_code

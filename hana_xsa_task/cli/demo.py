@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import click
 
-from ..clock import Clock
 from ..mock import Fault, MockScheduler
-from ..report import write
+from ..output.report import write
+from ..timing.timer import Timer
 from .display import paint
 from .options import squeezed
 
@@ -43,7 +43,7 @@ _ACTS = [
 ]
 
 
-def play(run: click.Command, clock: Clock) -> int:
+def play(run: click.Command, timer: Timer) -> int:
     """0 if every act went as its title says."""
     # The user's own scheduler and proxy have no part in this.
     for name in [name for name in os.environ if squeezed(name).startswith("HANAXSA")]:
@@ -56,7 +56,7 @@ def play(run: click.Command, clock: Clock) -> int:
             write(sys.stdout, f"\n{title}\n$ hana-xsa-task run {act.arguments}\n")
             mock.inject(*act.faults)
             before = len(mock.executions)
-            with run.make_context("run", shlex.split(act.arguments), obj=clock) as context:
+            with run.make_context("run", shlex.split(act.arguments), obj=timer) as context:
                 exit_code = click.Command.invoke(run, context)
             executions = len(mock.executions) - before
             write(sys.stdout, f"Executions that the mock counted: {executions}.\n")

@@ -1,6 +1,5 @@
 """The report that suits where standard output goes: a pipe, a program, or a person."""
 
-import logging
 import os
 import shutil
 import sys
@@ -11,9 +10,11 @@ from contextlib import contextmanager
 
 import click
 
-from ..outcome import Event, Outcome, Result
-from ..report import Report, verdict, write
-from ..text import printable, span
+from ..model.result import Event, Outcome, Result
+from ..output.diagnostics import Log
+from ..output.page import Page
+from ..output.report import Report, verdict, write
+from ..output.text import bar, printable, span
 
 _BAR = 20
 
@@ -43,21 +44,15 @@ def paint(text: str, colour: str) -> str:
     return text if plain else click.style(text, fg=colour)
 
 
-def bar(share: float, width: int, *, rest: bool = False) -> str:
-    """`share` of `width` cells filled; with `rest`, the others are shaded."""
-    full, empty = "█░" if "utf" in (getattr(sys.stdout, "encoding", "") or "").lower() else "#."
-    cells = min(max(round(share * width), 0 if rest else 1), width)
-    return full * cells + empty * (width - cells) * rest
-
-
 class JsonReport(Report):
     """Standard output is one document. The steps become diagnostics."""
 
-    def line(self, text: str) -> None:
-        logging.getLogger("hana_xsa_task").info("%s", text)
+    def event(self, event: Event) -> None:
+        if event.kind != "warning":
+            Log({}).info(event.message, **event.identity())
 
-    def result(self, result: Result) -> None:
-        write(sys.stdout, result.to_json() + "\n")
+    def answer(self, answer: Result | Page) -> None:
+        write(sys.stdout, answer.to_json() + "\n")
 
 
 class TerminalReport(Report):
@@ -92,9 +87,9 @@ class TerminalReport(Report):
         with self._above_the_live_line():
             super().diagnostic(text)
 
-    def result(self, result: Result) -> None:
+    def answer(self, answer: Result | Page) -> None:
         self.close()
-        super().result(result)
+        super().answer(answer)
 
     def verdict(self, result: Result) -> None:
         doubtful = result.outcome in (Outcome.UNKNOWN, Outcome.BUSY, Outcome.CANCELLED)

@@ -1,96 +1,120 @@
-"""What the operator's commands share: a connection, safe output, and exit 0, 1 or 20."""
+"""The operator's commands: each calls its operation, and lays the result out."""
 
-import json
 import sys
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
-from .. import diagnostics
-from ..clock import Interrupted
-from ..fields import Connection, Fields
-from ..outcome import Invalid
-from ..redaction import Secrets
-from ..report import Report, write
-from ..schedulers import scheduler_for
-from ..schedulers.model import Job, Scheduler
-from ..text import labelled, printable
-from ..transport.connect import connect
-from ..transport.failures import Failure
+from ..execute import execute, refused_operation
+from ..model.errors import Invalid
+from ..operations.session import Session
+from ..output import tables
+from ..output.diagnostics import Log
+from ..output.page import Page
+from ..output.report import Report, write
+from ..output.text import bar
+from ..settings.fields import Connection, Fields, Model
+from ..transport.connect import account
+from ..transport.vault import Vault
+from .display import JsonReport, is_terminal
 from .options import Inputs
 
-Document = dict[str, Any]
+_PROGRESS_EVERY = 5
+_TIME_TO_UNLOCK = 60
 
 
-class Desk:
-    """The fields of one command, its scheduler, and its ways of printing."""
+def jobs(inputs: Inputs, schedules: bool) -> int:
+    def act(session: Session, _: Connection) -> Page:
+        return tables.jobs(session.jobs(schedules=schedules), schedules=schedules)
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs = inputs
-        self.secrets = Secrets()
-
-    @cached_property
-    def fields(self) -> Connection:
-        return self.inputs.fields(Fields if "job_name" in self.inputs.names else Connection)
-
-    @cached_property
-    def scheduler(self) -> Scheduler:
-        caller, log = self.inputs.caller, diagnostics.logger(self.secrets)
-
-        def warn(message: str) -> None:
-            log.warning(labelled(message, caller.labels))
-
-        client = connect(self.fields, self.inputs.clock, self.secrets, caller, warn)
-        return scheduler_for(self.fields, client)
-
-    @property
-    def dry_run(self) -> bool:
-        return isinstance(self.fields, Fields) and self.fields.dry_run
-
-    def job(self) -> Job:
-        assert isinstance(self.fields, Fields)
-        return self.scheduler.job(self.fields.job_name)
-
-    def say(self, text: str) -> None:
-        """Print a line, unless the output is to be JSON."""
-        if not self.fields.as_json:
-            Report().line(self.secrets.hide(text))
-
-    def table(self, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-        if self.fields.as_json:
-            return
-        cells = [
-            [printable(self.secrets.hide(str(cell or ""))).expandtabs(1) for cell in row]
-            for row in [header, *rows]
-        ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        widths[-1] = 0
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-        write(sys.stdout, "\n".join(lines) + "\n")
-
-    def print_json(self, document: Document) -> None:
-        write(sys.stdout, json.dumps(self.secrets.hide_in(document)) + "\n")
+    return _in_session(inputs, Connection, act)
 
 
-def operate(inputs: Inputs, action: Callable[[Desk], Document]) -> int:
-    """Carry out `action`, which prints its lines and returns what `--json` is to show instead."""
-    desk = Desk(inputs)
-    try:
-        with diagnostics.shown(desk.fields.log_level, Report().diagnostic):
-            document = action(desk)
-    except Invalid as error:
-        code, message = 20, error.explain()
-    except Failure as failure:
-        code, message = 1, failure.explain()
-    except Interrupted:
-        code, message = 1, "Interrupted. It is safe to repeat the command."
-    else:
-        if desk.fields.as_json:
-            desk.print_json({"exit_code": 0, **document})
-        return 0
-    message = labelled(message, inputs.caller.labels)
-    if inputs.wants_json:
-        desk.print_json({"exit_code": code, "status_description": message})
-    else:
-        Report().diagnostic(desk.secrets.hide(message))
-    return code
+def history(inputs: Inputs, limit: str) -> int:
+    def act(session: Session, fields: Fields) -> Page:
+        return tables.history(session.history(fields.job_name, limit=limit))
+
+    return _in_session(inputs, Fields, act)
+
+
+def activate(inputs: Inputs, ids: Sequence[str]) -> int:
+    def act(session: Session, fields: Fields) -> Page:
+        return tables.activation(session.activate(fields.job_name, ids, dry_run=fields.dry_run))
+
+    return _in_session(inputs, Fields, act)
+
+
+def prune(inputs: Inputs, older_than: str | None) -> int:
+    def act(session: Session, fields: Fields) -> Page:
+        with _progress(inputs) as show:
+            done = session.prune(
+                fields.job_name, older_than=older_than, dry_run=fields.dry_run, on_progress=show
+            )
+        return tables.pruning(done)
+
+    return _in_session(inputs, Fields, act)
+
+
+def login(inputs: Inputs) -> int:
+    def act(fields: Connection) -> Page:
+        vault, prompt = _vault(inputs, fields), inputs.caller.prompt
+        vault.get()  # Find out that there is no keyring before asking for anything.
+        password = fields.password or (prompt and prompt(vault.account))
+        if not password:
+            raise Invalid(password="is required; type it at a terminal, or use --password-stdin")
+        fields = fields.model_copy(update={"password": password})
+        with Session(fields, inputs.caller, inputs.timer.clock) as session:
+            session.jobs()
+        vault.store(password)
+        line = f"The password of {vault.account} works, and is now in the keyring."
+        return Page(document={"stored": True}, lines=[line])
+
+    return operate(inputs, Connection, act)
+
+
+def logout(inputs: Inputs) -> int:
+    def act(fields: Connection) -> Page:
+        removed = (vault := _vault(inputs, fields)).remove()
+        line = f"{'Removed the' if removed else 'The keyring has no'} password of {vault.account}."
+        return Page(document={"removed": removed}, lines=[line])
+
+    return operate(inputs, Connection, act)
+
+
+def operate(inputs: Inputs, model: type[Model], act: Callable[[Model], Page]) -> int:
+    report = JsonReport() if inputs.wants_json else Report()
+    page = execute(lambda: inputs.fields(model), act, refused_operation, inputs.caller, report)
+    return page.exit_code
+
+
+def _in_session(inputs: Inputs, model: type[Model], act: Callable[[Session, Model], Page]) -> int:
+    def connected(fields: Model) -> Page:
+        with Session(fields, inputs.caller, inputs.timer.clock) as session:
+            return act(session, fields)
+
+    return operate(inputs, model, connected)
+
+
+def _vault(inputs: Inputs, fields: Connection) -> Vault:
+    vault = Vault(*account(fields, "is required"), inputs.timer)
+    if inputs.caller.prompt:
+        vault.time_limit = _TIME_TO_UNLOCK
+    return vault
+
+
+@contextmanager
+def _progress(inputs: Inputs) -> Iterator[Callable[[int, int], None]]:
+    live, log = is_terminal() and not inputs.wants_json, Log({})
+    shown = inputs.timer.now()
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown
+        if inputs.timer.now() - shown >= (0.1 if live else _PROGRESS_EVERY):
+            shown, count = inputs.timer.now(), f"Checked {done} of {total}."
+            if live:
+                write(sys.stdout, f"{bar(done / total, 10, rest=True)} {count}\r")
+            else:
+                log.info(count)
+
+    yield show
+    if live:
+        write(sys.stdout, " " * 50 + "\r")

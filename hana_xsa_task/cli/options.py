@@ -9,12 +9,22 @@ from typing import Any, TypeVar
 
 import click
 
-from ..caller import Caller
-from ..clock import Clock
-from ..fields import DATA_SOURCES, FIELDS, Connection, Model, choices, default_text, kind, parse
-from ..files import STDIN, read_text
-from ..outcome import Invalid
-from ..text import ref
+from ..model.errors import Invalid
+from ..output.text import ref
+from ..settings.caller import Caller
+from ..settings.fields import (
+    DATA_SOURCES,
+    FIELDS,
+    Connection,
+    Model,
+    choices,
+    default_text,
+    kind,
+    parse,
+)
+from ..settings.files import STDIN, read_text
+from ..settings.kinds import Kind
+from ..timing.timer import Timer
 from . import signals
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -39,7 +49,7 @@ def flag(name: str) -> str:
     return special.get(name, f"--{name.replace('_', '-')}")
 
 
-def usual_labels() -> dict[str, str]:
+def _usual_labels() -> dict[str, str]:
     """The flag of each field, and of each of the current command's own options."""
     own = [each.name or "" for each in click.get_current_context().command.params]
     return {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
@@ -49,7 +59,7 @@ def squeezed(name: str) -> str:
     return re.sub("[_-]", "", name).upper()
 
 
-def refuse_repeats() -> None:
+def _refuse_repeats() -> None:
     for each, count in Counter(click.get_current_context().meta[GIVEN]).items():
         if count > 1 and not each.multiple and not each.is_flag:
             raise Invalid(**{each.name: f"is given {count} times, but takes one value"})
@@ -82,7 +92,7 @@ def _option(name: str) -> Callable[[Command], Command]:
     if name == "password":
         text = f"Read the password from standard input, not from {variable(name)} or the keyring."
         return click.option(flag(name), name, is_flag=True, default=None, help=text)
-    if kind(name) == "switch":
+    if kind(name) is Kind.SWITCH:
         both = f"{flag(name)}/--no-{flag(name)[2:]}"
         return click.option(both, name, default=None, help=info.description)
     if words := choices(name):
@@ -91,18 +101,19 @@ def _option(name: str) -> Callable[[Command], Command]:
             return [word for word in words if word.lower().startswith(start.lower())]
 
         return click.option(flag(name), metavar="|".join(words), shell_complete=complete, help=text)
-    if kind(name) == "file":
+    if kind(name) is Kind.FILE:
         return click.option(flag(name), type=click.Path(readable=False), metavar="FILE", help=text)
-    if form := {"set": "KEY=TEXT", "set_json": "KEY=JSON"}.get(name):
-        return click.option(flag(name), metavar=form, multiple=True, help=text)
-    return click.option(flag(name), metavar=kind(name).upper(), help=text)
+    repeatable = kind(name) in (Kind.PAIRS, Kind.JSON_PAIRS)
+    return click.option(
+        flag(name), metavar=kind(name).value.upper(), multiple=repeatable, help=text
+    )
 
 
 class Inputs:
     """What a command was given. A flag beats the environment, and an empty variable is unset."""
 
-    def __init__(self, flags: dict[str, Any], clock: Clock) -> None:
-        self.clock = clock
+    def __init__(self, flags: dict[str, Any], timer: Timer) -> None:
+        self.timer = timer
         given = {name: value for name, value in flags.items() if value not in (None, ())}
         beaten = {rival for name, rivals in _RIVALS if given.get(name) for rival in rivals}
         inherited = {
@@ -113,46 +124,48 @@ class Inputs:
         }
         self._piped_password = given.pop("password", False)
         self.values = inherited | given
-        self.names = flags.keys()
         self.caller = Caller(
-            labels=usual_labels() | {name: variable(name) for name in inherited},
-            prompt=self.prompt(),
+            labels=_usual_labels() | {name: variable(name) for name in inherited},
+            cancel=timer.cancel,
+            prompt=self._prompt(),
             inherited=inherited.keys(),
         )
 
     @property
     def wants_json(self) -> bool:
         """Known also when other fields are wrong."""
+        if isinstance(given := self.values.get("json", False), bool):
+            return given
         try:
-            return parse(Connection, {"json": self.values.get("json", False)}).as_json
+            return parse(Connection, {"json": given}).as_json
         except Invalid:
             return False
 
     def fields(self, model: type[Model]) -> Model:
-        refuse_repeats()
+        _refuse_repeats()
         _refuse_misspelled_variables()
         fields = parse(model, self.values)
-        piped = [name for name, value in fields if value == STDIN and kind(name) == "file"]
+        piped = [name for name, value in fields if value == STDIN and kind(name) is Kind.FILE]
         piped += ["password"] if self._piped_password else []
         if len(piped) > 1:
             other = flag("password") if piped[1] == "password" else ref(piped[1])
             raise Invalid(**{piped[0]: f"cannot share standard input with {other}"})
         if not self._piped_password:
             return fields
-        if ask := self.prompt():  # Nothing is piped, and what is typed must not be echoed.
+        if ask := self.caller.prompt:  # Nothing is piped, and what is typed must not be echoed.
             password = ask(fields.user or "the user")
         else:
-            password = read_text("password", STDIN, self.clock)
+            password = read_text("password", STDIN, self.timer)
             password = password.removesuffix("\n").removesuffix("\r")
         return parse(model, self.values | {"password": password})
 
-    def prompt(self) -> Callable[[str], str] | None:
+    def _prompt(self) -> Callable[[str], str] | None:
         """A way to ask for the password, if a person is there to answer."""
 
         def ask(account: str) -> str:
             from getpass import getpass
 
-            with signals.interrupting(self.clock):
+            with signals.interrupting(self.timer):
                 try:
                     return getpass(f"Password of {account}: ")
                 except EOFError:

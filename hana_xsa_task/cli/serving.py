@@ -7,36 +7,31 @@ import ssl
 from contextlib import suppress
 from pathlib import Path
 
-from ..clock import Clock, Interrupted
-from ..files import read_text
 from ..mock import MockScheduler, Scenario
-from ..outcome import Invalid
-from ..report import Report
-from ..text import labelled, ref
-from .options import refuse_repeats, usual_labels
+from ..model.errors import Failure, Invalid
+from ..output.page import Page
+from ..output.report import Report
+from ..output.text import ref
+from ..settings.files import read_text
+from ..timing.timer import Interrupted, Timer
 
 _say = Report().line
 
 
 def serve(
-    clock: Clock,
+    timer: Timer,
     scenario: str | None,
     port: int,
     tls_cert: str | None,
     tls_key: str | None,
     write_key: str | None,
-) -> int:
+) -> Page:
     try:
-        refuse_repeats()
-        mock = MockScheduler(_scenario(scenario, clock), tls=_tls(tls_cert, tls_key), port=port)
+        mock = MockScheduler(_scenario(scenario, timer), tls=_tls(tls_cert, tls_key), port=port)
         if write_key:
             _write_key(Path(write_key), mock)
-    except Invalid as error:
-        Report().diagnostic(labelled(error.explain(), usual_labels()))
-        return 20
     except OSError as error:
-        Report().diagnostic(f"Cannot use {error.filename or f'port {port}'}: {error.strerror}.")
-        return 1
+        raise Failure(f"Cannot use {error.filename or f'port {port}'}: {error.strerror}.") from None
     with mock, suppress(Interrupted):
         names = [job.name for job in mock.scenario.jobs]
         run = ["hana-xsa-task", "run", *(names[:1] or ["JOB"]), "--base-url", mock.url]
@@ -49,8 +44,8 @@ def serve(
         _say(f"Jobs:     {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
         _say("Run this in another terminal; Ctrl-C stops the mock.")
         _say(f"  echo {shlex.quote(mock.password)}| {shlex.join(run)}")
-        clock.sleep(math.inf)
-    return 0
+        timer.sleep(math.inf)
+    return Page()
 
 
 def _write_key(path: Path, mock: MockScheduler) -> None:
@@ -60,9 +55,9 @@ def _write_key(path: Path, mock: MockScheduler) -> None:
     path.write_text(json.dumps(key, indent=2), encoding="utf-8")
 
 
-def _scenario(path: str | None, clock: Clock) -> Scenario | None:
+def _scenario(path: str | None, timer: Timer) -> Scenario | None:
     try:
-        return Scenario.parse(read_text("scenario", path, clock)) if path else None
+        return Scenario.parse(read_text("scenario", path, timer)) if path else None
     except ValueError as error:
         raise Invalid(scenario=str(error)) from None
 

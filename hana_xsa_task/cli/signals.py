@@ -1,31 +1,31 @@
-"""Signals. A handler only tells the clock, so no signal lands in the middle of a change."""
+"""Signals. A handler only requests a cancel, so no signal lands in the middle of a change."""
 
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ..clock import Clock, Interrupted
+from ..timing.timer import Interrupted, Timer
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGBREAK")  # The last is Ctrl-Break, on Windows.
 
 
-def cancel_on_signals(clock: Clock) -> None:
-    _handle(clock.cancel)
+def cancel_on_signals(timer: Timer) -> None:
+    _handle(timer.cancel.request)
 
 
 @contextmanager
-def interrupting(clock: Clock) -> Iterator[None]:
-    """Let a signal break into a wait that the clock cannot: a prompt."""
+def interrupting(timer: Timer) -> Iterator[None]:
+    """Let a signal break into a wait that the timer cannot: a prompt."""
 
     def interrupt(number: int) -> None:
         raise Interrupted(number)
 
     try:
         _handle(interrupt)
-        clock.check()
+        timer.check()
         yield
     finally:
-        cancel_on_signals(clock)
+        cancel_on_signals(timer)
 
 
 def _handle(action: Callable[[int], None]) -> None:

@@ -1,52 +1,51 @@
-"""What to do after a look. Pure functions: a dry run prints what a real run carries out."""
+"""What to do after a snapshot. Pure functions: a dry run prints what a real run carries out."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from ..fields import Fields
-from ..schedulers.model import Phase, Run, Schedule
-from .look import Look
-from .marker import Attempt, Claim
-from .verdict import Standing, live_runs, standing
+from ..model.runs import Attempt, Reservation, Run, Schedule, Snapshot, State
+from ..output.text import span
+from ..settings.fields import Fields
 
 SOON = 60
 
 
-class Wish(NamedTuple):
-    """What a launch asks for. `owners` are those of the claims that it has written."""
+class LaunchRequest(NamedTuple):
+    """What a launch asks for. `owners` are those of the reservations that it has made."""
 
     fields: Fields
     launch: str
     digest: str
     owners: set[str]
 
-    def concerns(self, mark: Attempt | Claim) -> bool:
-        return self.fields.if_running != "allow" or mark.launch == self.launch
+    def concerns(self, other: Attempt | Reservation) -> bool:
+        return self.fields.if_running != "allow" or other.launch == self.launch
 
 
 class Attach(NamedTuple):
     """Start nothing: follow this attempt, or report how it ended."""
 
     attempt: Attempt
-    schedule: Schedule
+    run: Run
 
 
 class Conflict(NamedTuple):
     """The launch id is in use with other data."""
 
     attempt: Attempt
-    schedule: Schedule
+    run: Run
 
 
 class GiveWay(NamedTuple):
     """Another run is live: wait, fail or skip."""
 
-    schedule: Schedule
+    run: Run
 
 
-class AwaitClaim(NamedTuple):
+class AwaitReservation(NamedTuple):
     """Another launch is about to start the job."""
 
-    claim: Claim
+    reservation: Reservation
 
 
 class SwitchOff(NamedTuple):
@@ -58,101 +57,91 @@ class Start(NamedTuple):
     number: int
 
 
-Step = Attach | Conflict | GiveWay | AwaitClaim | SwitchOff | Start
+Obstacle = GiveWay | AwaitReservation
+Step = Attach | Conflict | Obstacle | SwitchOff | Start
 
 
-def next_step(look: Look, first: Look, wish: Wish) -> Step:
-    """`first` is this launch's first look, which may be `look` itself."""
-    if earlier := rerun(look, first, wish):
+def next_step(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step:
+    """`first` is this launch's first snapshot, which may be `snapshot` itself."""
+    if earlier := _rerun(snapshot, first, request):
         return earlier
-    if live := in_the_way(look, first, wish):
+    if live := _in_the_way(snapshot, first, request):
         return GiveWay(live)
-    if claims := rival_claims(look, look.now, wish):
-        return AwaitClaim(claims[0])
-    if recurring := to_switch_off(look, wish.fields):
+    if rivals := _rival_reservations(snapshot, snapshot.now, request):
+        return AwaitReservation(rivals[0])
+    if recurring := to_switch_off(snapshot, request.fields):
         return SwitchOff(recurring)
-    own = look.latest(wish.launch)
+    own = snapshot.latest(request.launch)
     return Start(
-        sequence=look.attempts[-1][0].sequence + 1 if look.attempts else 1,
+        sequence=snapshot.attempts[-1][0].sequence + 1 if snapshot.attempts else 1,
         number=own[0].number + 1 if own else 1,
     )
 
 
-def rerun(look: Look, first: Look, wish: Wish) -> Attach | Conflict | None:
+def nobody_moved(before: Snapshot, after: Snapshot, request: LaunchRequest) -> bool:
+    """Whether, with our reservation made, the snapshot that we decided on still holds."""
+    if request.fields.if_running == "allow":
+        relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
+    else:
+        relevant = after.ids
+    return relevant <= before.ids and not _rival_reservations(after, before.now, request)
+
+
+def to_switch_off(snapshot: Snapshot, fields: Fields) -> list[Schedule]:
+    return [each for each in snapshot.recurring if each.active and fields.deactivate_recurring]
+
+
+def unless_stale(run: Run, now: float, stale_after: float) -> Run:
+    """A run that has gone on for too long is taken for dead."""
+    if run.state not in (State.RUNNING, State.UNREADABLE) or (run.age(now) or 0) <= stale_after:
+        return run
+    reason = f"Run {run.run_id} has been {run.status} / {run.detail} for over {span(stale_after)}"
+    return replace(run, state=State.UNKNOWN, reason=f"{reason} and is taken for dead")
+
+
+def is_live(run: Run, now: float) -> bool:
+    if run.state is State.PENDING:
+        return (run.due or now) <= now + SOON and (run.expires is None or run.expires > now)
+    return _is_unfinished(run)
+
+
+def _is_unfinished(run: Run) -> bool:
+    """A run whose status we do not know keeps the job busy only until it has ended."""
+    return run.state.under_way and not (run.state is State.UNREADABLE and run.ended)
+
+
+def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Attach | Conflict | None:
     """What the launch id's latest attempt means for this launch. None: a new attempt."""
-    if not (own := look.latest(wish.launch)):
+    if not (own := snapshot.latest(request.launch)):
         return None
-    attempt, schedule = own
-    fields = wish.fields
-    stands = standing(schedule, look.now, fields.stale_after)
-    # An attempt that ended after our first look is reported, not repeated.
-    was_over = schedule.id in first.ids and not (
-        stands is Standing.PENDING or occupying(schedule, look.now, fields.stale_after)
-    )
-    asked_again = fields.run_again or schedule.id in (fields.run_again_after or "").split()
-
-    if was_over and (asked_again or stands in (Standing.FAILED, Standing.WITHDRAWN)):
+    (attempt, run), fields = own, request.fields
+    # An attempt that began after our first snapshot is reported, not repeated.
+    was_over = run.id in first.ids and not _is_unfinished(run)
+    asked_again = fields.run_again or run.id in (fields.run_again_after or "").split()
+    if was_over and (asked_again or run.state in (State.FAILED, State.WITHDRAWN)):
         return None
-    if attempt.digest != wish.digest and (stands.under_way or stands is Standing.SUCCEEDED):
-        return Conflict(attempt, schedule)
-    return Attach(attempt, schedule)
+    if attempt.digest != request.digest and (run.state.under_way or run.state is State.SUCCEEDED):
+        return Conflict(attempt, run)
+    return Attach(attempt, run)
 
 
-def in_the_way(look: Look, first: Look, wish: Wish) -> Schedule | None:
-    fields = wish.fields
-    if fields.if_running == "allow":
+def _in_the_way(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Run | None:
+    policy = request.fields.if_running
+    if policy == "allow":
         return None
-    live = [item for item in look.job.schedules if is_live(item, look.now, fields.stale_after)]
-    if fields.if_running != "wait":
+    live = [run for run in snapshot.runs if is_live(run, snapshot.now)]
+    if policy != "wait":
         # We lost a race. That the winner's run was short does not make it our turn.
-        live += [s for mark, s in look.attempts if s.id not in first.ids and not mark.withdrawn]
+        new = [run for _, run in snapshot.attempts if run.id not in first.ids]
+        live += [run for run in new if run.state is not State.WITHDRAWN]
     return live[0] if live else None
 
 
-def is_live(schedule: Schedule, now: float, stale_after: float) -> bool:
-    about_to_fire = (
-        not schedule.recurrence
-        and not schedule.begun
-        and _may_fire(schedule, now)
-        and (schedule.due or now) <= now + SOON
-    )
-    return about_to_fire or bool(occupying(schedule, now, stale_after))
-
-
-def occupying(schedule: Schedule, now: float, stale_after: float) -> list[Run]:
-    """The runs that keep the job busy. One whose status we do not know does, until it has ended."""
-    runs = live_runs(schedule, now, stale_after)
-    return [run for run in runs if run.phase is Phase.RUNNING or not run.ended]
-
-
-def rival_claims(look: Look, now: float, wish: Wish) -> list[Claim]:
+def _rival_reservations(
+    snapshot: Snapshot, now: float, request: LaunchRequest
+) -> list[Reservation]:
     return [
-        claim
-        for claim, _ in look.claims
-        if claim.owner not in wish.owners and claim.until >= now and wish.concerns(claim)
+        each
+        for each in snapshot.reservations
+        if each.owner not in request.owners and each.until >= now and request.concerns(each)
     ]
-
-
-def may_start(look: Look, after_claim: Look, wish: Wish) -> bool:
-    """Whether, with our claim written, nobody has moved since the look that we decided on."""
-    if wish.fields.if_running == "allow":
-        relevant = {schedule.id for mark, schedule in after_claim.attempts if wish.concerns(mark)}
-    else:
-        relevant = after_claim.ids - {schedule.id for _, schedule in after_claim.claims}
-    return relevant <= look.ids and not rival_claims(after_claim, look.now, wish)
-
-
-def to_switch_off(look: Look, fields: Fields) -> list[Schedule]:
-    recurring = [item for item in look.job.schedules if item.recurrence and item.active]
-    return recurring if fields.deactivate_recurring else []
-
-
-def will_fire_again(schedule: Schedule, now: float) -> bool:
-    """A cron date in the past, as people set it to retire a schedule, has no next firing."""
-    queued = any(run.phase is Phase.PENDING for run in schedule.runs or ())
-    ahead = queued if schedule.due is None else schedule.due > now - SOON
-    return bool(schedule.recurrence) and _may_fire(schedule, now) and ahead
-
-
-def _may_fire(schedule: Schedule, now: float) -> bool:
-    return schedule.active and (schedule.expires is None or schedule.expires > now)

@@ -1,113 +1,76 @@
-"""What a launch knows so far, told to the caller as events and, at the end, as a result."""
+"""What a launch tells its caller: events on the way and, at the end, a result."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
-from ..clock import Clock
-from ..diagnostics import logger
-from ..outcome import EXITS, Event, EventKind, LogLine, Outcome, Plan, Progress, Result
-from ..redaction import Secrets
-from ..schedulers.model import Schedule
-from ..text import labelled, span, stamp
-from .marker import Attempt
+from ..model.result import Event, EventKind, Plan, Progress, Result, Verdict
+from ..model.runs import Run
+from ..output.diagnostics import Log
+from ..output.text import span, stamp
+from ..timing.timer import Timer
+from .state import Tracker
 
 SIGN_OF_LIFE = 600
 
 
 class Journal:
     def __init__(
-        self, clock: Clock, on_event: Callable[[Event], object] | None, labels: Mapping[str, str]
+        self, timer: Timer, on_event: Callable[[Event], object] | None, labels: Mapping[str, str]
     ) -> None:
-        self.secrets = Secrets()
-        self.log = logger(self.secrets)
+        self.log = Log(labels, lambda message: self.tell("warning", message))
+        self.warn = self.log.warn
+        self.hide = self.log.secrets.hide_in
         self.progress = Progress()
-        self.schedule: Schedule | None = None
-        """Our own schedule as last seen, once there is one."""
-        self.attempt: Attempt | None = None
-        """The marker of that schedule."""
-        self.in_doubt: Attempt | None = None
-        """A start that was sent, or is being sent, and that may or may not have worked."""
-        self.earlier: Literal["unlisted", "unread", "known"] = "unlisted"
-        """How much we know of the launch id's earlier attempts."""
-        self.queued_behind: str | None = None
-        self.switches: Counter[str] = Counter()
-        self.started = False
         self.plan: Plan | None = None
-        self._warnings: list[str] = []
-        self._labels = labels
-        self._clock = clock
+        self._timer = timer
         self._on_event = on_event
-        self._began = self._last_told = clock.now()
+        self._began = self._last_told = timer.now()
 
     def learn(self, **facts: Any) -> None:
+        """Add to what events, diagnostics and the result say of the launch."""
         self.progress = replace(self.progress, **facts)
+        self.log.context = self.progress.identity()
 
-    def adopt(self, schedule: Schedule, attempt: Attempt | None) -> None:
-        """This is our schedule from now on. Its runs count once they are tracked."""
-        self.started = self.in_doubt is not None
-        self.schedule, self.attempt, self.in_doubt = schedule, attempt, None
-        self.learn(schedule_id=schedule.id, attempt=attempt and attempt.number)
-
-    def track(self, schedule: Schedule) -> bool:
-        """Record what a poll found. True if the run's status has changed."""
-        self.schedule, before = schedule, self._status()
-        for run in (schedule.begun or schedule.runs or ())[-1:]:
-            self.learn(
-                run_id=run.id,
-                run_status=self.secrets.hide_in(run.status),
-                run_state=self.secrets.hide_in(run.state),
-                http_status=self.secrets.hide_in(run.http_status),
-                scheduled_at=stamp(run.scheduled),
-                started_at=stamp(run.started),
-                completed_at=stamp(run.ended),
-            )
-        return self._status() != before
+    def learn_of(self, run: Run) -> None:
+        self.learn(
+            attempt=run.attempt and run.attempt.number,
+            schedule_id=run.schedule_id,
+            run_id=run.run_id,
+            run_status=self.hide(run.status),
+            run_state=self.hide(run.detail),
+            http_status=self.hide(run.http_status),
+            scheduled_at=stamp(run.scheduled),
+            started_at=stamp(run.started),
+            completed_at=stamp(run.ended),
+        )
 
     def tell(self, kind: EventKind, message: str, **more: Any) -> None:
-        self._last_told = self._clock.now()
+        self._last_told = self._timer.now()
         if not self._on_event:
             return
-        event = Event(**vars(self.progress), kind=kind, message=self._shown(message), **more)
+        message = self.log.readable(message)
         try:
-            self._on_event(event)
+            self._on_event(Event(**vars(self.progress), kind=kind, message=message, **more))
         except Exception:
-            self.log.exception("The event callback failed. The launch goes on.")
-
-    def warn(self, message: str) -> None:
-        self._warnings.append(self._shown(message))
-        self.log.warning(self._shown(message))
-        self.tell("warning", message)
+            self.log.error("The event callback failed. The launch goes on.", exc_info=True)
 
     def sleep(self, seconds: float, doing: str) -> None:
         """Pause, but never stay silent for more than ten minutes."""
-        clock = self._clock
-        end = clock.now() + seconds
+        timer = self._timer
+        end = timer.now() + seconds
         while (due := self._last_told + SIGN_OF_LIFE) < end:
-            clock.sleep(due - clock.now())
-            self.tell("alive", f"Still {doing}, {span(clock.now() - self._began)} into the task.")
-        clock.sleep(end - clock.now())
+            timer.sleep(due - timer.now())
+            self.tell("alive", f"Still {doing}, {span(timer.now() - self._began)} into the task.")
+        timer.sleep(end - timer.now())
 
-    def result(self, outcome: Outcome, message: str, signal: int = 0) -> Result:
-        runs = self.schedule.begun if self.schedule else []
-        return Result(
+    def result(self, verdict: Verdict, tracker: Tracker) -> Result:
+        log = tracker.run.log if tracker.run else ()
+        return Result.of(
+            verdict._replace(message=self.log.readable(verdict.message)),
             **vars(self.progress),
-            exit_code=EXITS[outcome][0] + signal,
-            outcome=outcome,
-            status_description=self._shown(message),
-            started_job=None if self.in_doubt else self.started,
-            warnings=tuple(dict.fromkeys(self._warnings)),
+            started_job=tracker.started_job,
+            warnings=tuple(self.log.warnings),
             plan=self.plan,
-            log=tuple(self._hidden(line) for run in runs for line in run.log),
+            log=self.hide(log),
         )
-
-    def _shown(self, message: str) -> str:
-        return labelled(self.secrets.hide(message), self._labels)
-
-    def _status(self) -> tuple[str | None, ...]:
-        return self.progress.run_id, self.progress.run_status, self.progress.run_state
-
-    def _hidden(self, line: LogLine) -> LogLine:
-        hide = self.secrets.hide_in
-        return LogLine(hide(line.time), hide(line.type), hide(line.code), hide(line.text))

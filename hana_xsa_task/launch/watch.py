@@ -1,42 +1,30 @@
 """Finding the run that `watch` is to follow."""
 
-from dataclasses import replace
-
-from ..outcome import Ended, Outcome
-from . import marker
-from .context import Context
-from .look import Looker
+from ..model.result import Outcome, Verdict
+from ..model.runs import Run, Snapshot, State
+from ..settings.fields import Fields
 
 
-def find(context: Context, schedule_id: str | None) -> list[float]:
-    """Put the schedule with this id or run id, or else the launch id's latest, in the journal.
-
-    Returns the durations of the job's latest runs.
-    """
-    journal, launch_id = context.journal, context.fields.launch_id
-    launch = marker.launch_key(launch_id or "")
-    look = Looker(context, launch).look()
-    if schedule_id:
-        wanted, schedules = schedule_id.lower(), look.job.schedules
-        found = [replace(item, runs=None) for item in schedules if item.id.lower() == wanted]
-        # A recurring schedule has many runs, and the Follower stays with the one that it is given.
-        runs = [(item, run) for item in schedules for run in item.begun]
-        found += [replace(item, runs=(run,)) for item, run in runs if run.id.lower() == wanted]
-    else:
-        latest = look.latest(launch)
-        found = [replace(latest[1], runs=None)] if latest else []
-    if not found:
-        wanted = (
-            f"schedule or run {schedule_id}" if schedule_id else f"schedule of launch {launch_id}"
+def find(snapshot: Snapshot, wanted: str | None, launch: str) -> Run | None:
+    """The run with this id, the latest of the schedule with it, or else the launch id's latest."""
+    if not wanted:
+        return latest[1] if (latest := snapshot.latest(launch)) else None
+    wanted = wanted.lower()
+    found = [r for r in snapshot.runs if wanted in (r.schedule_id.lower(), str(r.run_id).lower())]
+    awaited = [
+        Run(
+            job_id=each.job_id, schedule_id=each.id, state=State.PENDING, recurrence=each.recurrence
         )
-        raise Ended(
-            Outcome.UNKNOWN,
-            f"Job {look.job.name} has no {wanted}. It was never stored, or the scheduler has "
-            "forgotten it since. Check the id against `hana-xsa-task history`.",
-        )
-    attempt = marker.attempt_in(found[0].description)
-    journal.adopt(found[0], attempt)
-    if not attempt or attempt.launch != launch:
-        journal.learn(launch_id=attempt and attempt.launch)
-    journal.tell("attached", f"Watching schedule {found[0].id}.")
-    return look.durations()
+        for each in snapshot.recurring
+        if each.id.lower() == wanted
+    ]
+    return next(reversed(found or awaited), None)
+
+
+def not_found(fields: Fields, wanted: str | None) -> Verdict:
+    what = f"schedule or run {wanted}" if wanted else f"schedule of launch {fields.launch_id}"
+    return Verdict(
+        Outcome.UNKNOWN,
+        f"Job {fields.job_name} has no {what}. It was never stored, or the scheduler has "
+        "forgotten it since. Check the id against `hana-xsa-task history`.",
+    )

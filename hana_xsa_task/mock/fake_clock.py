@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from ..clock import Clock
+from ..timing.clock import Clock
+from ..timing.timer import Timer
 
 _EPOCH = 1_930_356_000  # 2031-03-04 02:00:00 UTC
 
@@ -29,6 +30,10 @@ class FakeClock(Clock):
             action()
         else:
             self._now = end
+
+    def sleep(self, seconds: float) -> None:
+        """Let exactly that much time pass."""
+        Timer(self).sleep(seconds)
 
     def after(self, seconds: float, action: Callable[[], object]) -> None:
         """Call `action` when that much more time has passed."""

@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from ..clock import Clock
+from ..timing.clock import Clock
 from .faults import Script
 from .messages import Request, Response
 from .scenario import Action, Fault
@@ -31,9 +31,8 @@ class Server(socketserver.ThreadingTCPServer):
         self._clock = clock
         super().__init__(("127.0.0.1", port), _Handler)
 
-    def fault_for(self, request: Request) -> Fault:
+    def fault_for(self, action: Action, request: Request) -> Fault:
         with self.service.world() as world:
-            action, _ = self.service.route(request)
             self.requests.append((action, request))
             hits = [script.fault for script in self.scripts if script.hits(action, world.now)]
         return hits[0] if hits else _NO_FAULT
@@ -67,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.closed.is_set():
             self.close_connection = True
             return
-        fault = self.server.fault_for(request)
+        fault = self.server.fault_for(self.server.service.route(request)[0], request)
         response = self._respond(request, fault)
         self.close_connection |= fault.drop or fault.cut
         if not fault.drop:

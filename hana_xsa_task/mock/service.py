@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
 
-from ..clock import Clock
+from ..timing.clock import Clock
 from . import job_scheduler
 from .application_jobs import ApplicationJobsApi
 from .gate import Gate

@@ -5,9 +5,10 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
-from ..redaction import Secrets
+from ..model.errors import Failure
+from ..output.redaction import Secrets
 from .client import Client
-from .failures import Failure, Refused, before_sending
+from .failures import Refused, before_sending
 
 
 class Basic:
@@ -40,7 +41,7 @@ class OAuth:
         self._good_until = 0.0
 
     def headers(self) -> dict[str, str]:
-        if not self._token or self._issuer.clock.now() >= self._good_until:
+        if not self._token or self._issuer.timer.now() >= self._good_until:
             with before_sending():
                 self._fetch()
         return {"Authorization": f"Bearer {self._token}"}
@@ -50,14 +51,14 @@ class OAuth:
         return True
 
     def _fetch(self) -> None:
-        asked = self._issuer.clock.now()
+        asked = self._issuer.timer.now()
         form = {"Content-Type": "application/x-www-form-urlencoded"}
         try:
             self._token, life = self._issuer.once("POST", "/oauth/token", _token, self._form, form)
         except Refused as refused:  # Not to be taken for the scheduler's answer.
             raise Failure(refused.what, "Check the uaa part of the service key.") from None
         finally:
-            self._issuer.wire.close()
+            self._issuer.close()
         self._issuer.secrets.add(self._token)
         self._good_until = asked + 0.8 * life
 

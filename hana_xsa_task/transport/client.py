@@ -1,29 +1,21 @@
 """Authenticated requests: sent once, or repeated through an outage."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception_type,
-    wait_exponential,
-    wait_random,
-)
 
 from .. import __version__
-from ..diagnostics import logger
-from ..redaction import Secrets
-from ..text import ref, span
+from ..model.errors import Failure, Unavailable
+from ..output.diagnostics import Log
+from ..output.text import ref
+from ..timing.retries import with_retries
 from . import replies
-from .failures import Failure, Outage, Unavailable
 from .wire import Reply, Wire
 
 T = TypeVar("T")
 
 FIRST_CONTACT = 20
-_BACK_OFF = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 1)
 
 
 class Auth(Protocol):
@@ -40,22 +32,22 @@ class Auth(Protocol):
 class Client:
     """Speaks JSON to one server, and keeps what its replies tell of its time and load."""
 
-    def __init__(self, wire: Wire, auth: Auth, secrets: Secrets, outage_timeout: float) -> None:
-        self.wire = wire
-        self.clock = wire.clock
-        self.secrets = secrets
-        self.log = logger(secrets)
-        self.strain = 1.0
+    def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float):
+        self.host, self.timer = wire.host, wire.timer
+        self.secrets, self.warn = log.secrets, log.warn
+        self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
+        self._wire = wire
+        self._log = log
         self._auth = auth
         self._outage_timeout = outage_timeout
         self._known = False
         self._locked_out: Failure | None = None
-        self._offset = self.clock.wall() - self.clock.now()
+        self._offset = self.timer.clock.wall() - self.timer.now()
 
-    def server_time(self) -> float:
-        """The server's clock by its latest `Date` header: never ahead of it."""
-        return self.clock.now() + self._offset
+    def server_time(self, at: float | None = None) -> float:
+        """The server's clock by its latest `Date` header, now or `at` a moment of our own."""
+        return (self.timer.now() if at is None else at) + self._offset
 
     def ask(
         self,
@@ -67,7 +59,7 @@ class Client:
         patience: float | None = None,
     ) -> T:
         """Make a request that is safe to repeat."""
-        return self.patiently(lambda: self.once(method, path, read, body), patience)
+        return self.with_retries(lambda: self.once(method, path, read, body), patience)
 
     def once(
         self,
@@ -97,54 +89,39 @@ class Client:
             reply = self._send(method, path, body, headers or {})
         if reply.status == 401:
             self._locked_out = Failure(
-                f"401, Unauthorized: {self.wire.host} refused {self._auth.who}.",
+                f"401, Unauthorized: {self.host} refused {self._auth.who}.",
                 "Check the service instance's credentials.",
             )
             raise self._locked_out
         limited = replies.asks_to_wait(reply)
         strained = limited or reply.headers.get("throttling", "0") != "0"
-        self.strain = min(self.strain * 2, 32) if strained else max(self.strain * 0.8, 1)
+        self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
         self._known |= limited
         if not 200 <= reply.status < 300:
-            raise replies.failure(reply, self.wire.host, self.secrets, known=self._known)
+            raise replies.failure(reply, self.host, self.secrets, known=self._known)
         if date := replies.http_date(reply.headers.get("date")):
-            self._offset = date - self.clock.now()
+            self._offset = date - self.timer.now()
         return reply
 
-    def patiently(self, request: Callable[[], T], patience: float | None = None) -> T:
+    def with_retries(self, request: Callable[[], T], patience: float | None = None) -> T:
         """Repeat `request` while the server is unavailable, for `patience` seconds if given."""
-        began = self.clock.now()
 
-        def left() -> float:
+        def limit() -> float:
             limits = [self._outage_timeout, patience, None if self._known else FIRST_CONTACT]
-            return began + min(limit for limit in limits if limit is not None) - self.clock.now()
+            return min(each for each in limits if each is not None)
 
-        def pause(state: RetryCallState) -> float:
-            return max(min(_BACK_OFF(state), left()), _failure(state).retry_after)
+        return with_retries(request, limit, self.timer, self._log)
 
-        def warn(state: RetryCallState) -> None:
-            self.log.warning(_failure(state).what, next_try_in=span(state.upcoming_sleep))
-
-        def give_up(state: RetryCallState) -> NoReturn:
-            failure, tried = _failure(state), span(self.clock.now() - began)
-            raise Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
-
-        return Retrying(
-            retry=retry_if_exception_type(Unavailable),
-            wait=pause,
-            stop=lambda state: left() <= 0 or left() < _failure(state).retry_after,
-            before_sleep=warn,
-            sleep=self.clock.sleep,
-            retry_error_callback=give_up,
-        )(request)
+    def close(self) -> None:
+        self._wire.close()
 
     def _send(self, method: str, path: str, body: str | None, extra: dict[str, str]) -> Reply:
         headers = {"Accept": "application/json", "User-Agent": f"hana-xsa-task/{__version__}"}
         if body is not None:
             headers["Content-Type"] = "application/json"
         headers |= extra | self._auth.headers()
-        reply = self.wire.send(method, path, headers, None if body is None else body.encode())
-        self.log.debug("request", method=method, path=path, status=reply.status)
+        reply = self._wire.send(method, path, headers, None if body is None else body.encode())
+        self._log.debug("request", method=method, path=path, status=reply.status)
         return reply
 
     def _unreadable(self, document: Any, error: Exception) -> Unavailable:
@@ -152,13 +129,7 @@ class Client:
         if isinstance(error, ValidationError) and (place := error.errors()[0]["loc"]):
             why = f"bad or missing {'.'.join(map(str, place))}"
         return Unavailable(
-            f"{self.wire.host} sent a reply that cannot be read ({why}).",
+            f"{self.host} sent a reply that cannot be read ({why}).",
             f"Check that {ref('base_url')} is the address of the scheduler's API.",
             unclear=True,
         )
-
-
-def _failure(state: RetryCallState) -> Unavailable:
-    error = state.outcome and state.outcome.exception()
-    assert isinstance(error, Unavailable)
-    return error

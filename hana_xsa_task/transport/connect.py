@@ -1,19 +1,20 @@
 """From a user's fields to a client that is ready to send. Makes no request."""
 
+import json
 import ssl
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from urllib.parse import urlsplit
 
-from ..caller import Caller, Prompt
-from ..clock import Clock
-from ..fields import Connection
-from ..files import read_text
-from ..outcome import Invalid
-from ..redaction import Secrets
-from ..text import ref
-from ..values import is_loopback
+from ..model.errors import Invalid
+from ..output.diagnostics import Log
+from ..output.text import ref
+from ..settings.caller import Caller, Prompt
+from ..settings.fields import Connection
+from ..settings.files import read_text
+from ..settings.values import is_loopback
+from ..timing.timer import Timer
 from . import service_key, tls
 from .auth import Basic, OAuth
 from .client import Auth, Client
@@ -22,24 +23,23 @@ from .vault import OTHER_WAYS, Vault
 from .wire import Wire
 
 
-def connect(
-    fields: Connection, clock: Clock, secrets: Secrets, caller: Caller, warn: Callable[[str], None]
-) -> Client:
-    authority = read_text("ca_bundle", fields.ca_bundle, clock, "PEM") if fields.ca_bundle else None
+def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Client:
+    secrets = log.secrets
+    authority = read_text("ca_bundle", fields.ca_bundle, timer, "PEM") if fields.ca_bundle else None
     trust = cache(lambda: tls.context(authority, fields.insecure))
     try:
         if authority is not None:
             trust()
     except ssl.SSLError:
         raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
-    if fields.service_key:
-        login = _from_key(fields, clock, caller)
+    if fields.service_key is not None:
+        login = _from_key(fields, timer, caller)
     else:
-        login = _from_fields(fields, clock, caller.prompt)
+        login = _from_fields(fields, timer, caller.prompt)
 
     def client(url: str, context: Callable[[], ssl.SSLContext], auth: Auth) -> Client:
-        wire = Wire(url, context, fields.request_timeout, clock, secrets)
-        return Client(wire, auth, secrets, fields.outage_timeout)
+        wire = Wire(url, context, fields.request_timeout, timer, secrets)
+        return Client(wire, auth, log, fields.outage_timeout)
 
     auth: Auth = Basic(login.user, login.password, secrets)
     if login.issuer:
@@ -53,7 +53,7 @@ def connect(
                 raise Invalid(service_key=cause) from None
         auth = OAuth(client(login.issuer, context, auth), login.user)
     if fields.insecure:
-        warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
+        log.warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
     return client(login.url, trust, auth)
 
 
@@ -68,9 +68,9 @@ def account(fields: Connection, missing_is: str) -> tuple[str, str]:
     return fields.base_url, fields.user
 
 
-def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Login:
+def _from_fields(fields: Connection, timer: Timer, prompt: Prompt | None) -> Login:
     url, user = account(fields, f"is required, unless {ref('service_key')} is given")
-    vault = Vault(url, user, clock)
+    vault = Vault(url, user, timer)
     try:
         password = fields.password or vault.get()
     except Invalid:
@@ -84,11 +84,13 @@ def _from_fields(fields: Connection, clock: Clock, prompt: Prompt | None) -> Log
     return Login(url, user, password)
 
 
-def _from_key(fields: Connection, clock: Clock, caller: Caller) -> Login:
+def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
     if fields.user or fields.password:
         raise Invalid(service_key="excludes a user and password; give one or the other")
+    key = fields.service_key or ""
+    text = json.dumps(key) if isinstance(key, dict) else read_text("service_key", key, timer)
     try:
-        login = service_key.parse(read_text("service_key", fields.service_key or "", clock))
+        login = service_key.parse(text)
     except ValueError as error:
         raise Invalid(service_key=str(error)) from None
     own, given = urlsplit(login.url).netloc, urlsplit(fields.base_url or login.url).netloc

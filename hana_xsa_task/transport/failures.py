@@ -1,33 +1,10 @@
-"""The ways in which a request fails."""
+"""The failures that only a request can have."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..clock import Interrupted
-
-
-class Failure(Exception):
-    """Trying again will not help. `unclear`: the server may have carried the request out."""
-
-    def __init__(self, what: str, advice: str = "", *, unclear: bool = False) -> None:
-        super().__init__(what)
-        self.what = what
-        self.advice = advice
-        self.unclear = unclear
-
-    def explain(self, consequence: str = "") -> str:
-        """What happened, what that means for the job, and what to do."""
-        return " ".join(filter(None, [self.what, consequence, self.advice]))
-
-
-class Unavailable(Failure):
-    """Trying again may help, but not before `retry_after` seconds."""
-
-    retry_after = 0.0
-
-
-class Outage(Failure):
-    """The server stayed unavailable for as long as we were willing to try."""
+from ..model.errors import Failure
+from ..timing.timer import Interrupted
 
 
 class Refused(Failure):

@@ -7,10 +7,11 @@ from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import Any
 
-from ..data import Number
-from ..redaction import Secrets
-from ..text import excerpt, ref, span
-from .failures import Failure, Refused, Unavailable
+from ..model.errors import Failure, Unavailable
+from ..output.redaction import Secrets
+from ..output.text import excerpt, ref, span
+from ..settings.data import Number
+from .failures import Refused
 from .wire import Reply
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..data import syntax_error, unique
-from ..values import parse_url
+from ..settings.data import syntax_error, unique
+from ..settings.values import parse_url
 
 
 @dataclass(frozen=True)

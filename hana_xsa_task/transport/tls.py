@@ -4,8 +4,8 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from ..text import ref
-from .failures import Failure
+from ..model.errors import Failure
+from ..output.text import ref
 
 
 def context(authority: str | None, insecure: bool) -> ssl.SSLContext:

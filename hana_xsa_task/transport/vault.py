@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..clock import Clock, Interrupted, Overdue
-from ..outcome import Invalid
-from ..text import ref
+from ..model.errors import Invalid
+from ..output.text import ref
+from ..timing.timer import Overdue, Timer
 
 T = TypeVar("T")
 
@@ -15,11 +15,11 @@ OTHER_WAYS = f"give each command --password-stdin, HANA_XSA_PASSWORD or {ref('se
 class Vault:
     """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
 
-    def __init__(self, url: str, user: str, clock: Clock) -> None:
+    def __init__(self, url: str, user: str, timer: Timer) -> None:
         self.account = f"{user} at {url}"
         self.time_limit = 3
         self._entry = f"hana-xsa-task:{url}", user
-        self._clock = clock
+        self._timer = timer
 
     def get(self) -> str | None:
         return self._use(lambda keyring: keyring.get_password(*self._entry) or None)
@@ -39,9 +39,7 @@ class Vault:
         import keyring
 
         try:
-            return self._clock.call(lambda: action(keyring), self.time_limit)
-        except Interrupted:
-            raise
+            return self._timer.call(lambda: action(keyring), self.time_limit)
         except Overdue:
             cause = f"the keyring did not answer within {self.time_limit}s"
         except Exception as error:  # Each back end has errors of its own.

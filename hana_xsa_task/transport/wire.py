@@ -8,12 +8,12 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
-from ..clock import Clock, Interrupted, Overdue
-from ..redaction import Secrets
-from ..text import ref, span
-from ..values import is_loopback
+from ..model.errors import Failure, Unavailable
+from ..output.redaction import Secrets
+from ..output.text import ref, span
+from ..settings.values import is_loopback
+from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
-from .failures import Failure, Unavailable
 from .session import Exchange, Session
 
 REPLY_LIMIT = 64 * 1024 * 1024
@@ -33,12 +33,12 @@ class Wire:
         url: str,
         context: Callable[[], ssl.SSLContext],
         timeout: float,
-        clock: Clock,
+        timer: Timer,
         secrets: Secrets,
     ) -> None:
         self.url = url
         self.host = urlsplit(url).netloc
-        self.clock = clock
+        self.timer = timer
         self.timeout = timeout
         self._session = Session(context)
         self._proxy = ""
@@ -60,7 +60,7 @@ class Wire:
                 return self._receive(response)
 
         try:
-            return self.clock.call(converse, self.timeout)
+            return self.timer.call(converse, self.timeout)
         except BaseException as error:
             exchange.call_off()
             if isinstance(error, Overdue | requests.RequestException):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..clock import Clock
-from ..fields import Fields
-from ..outcome import Event, Outcome, Progress, Result
-from ..text import excerpt
+from ..model.result import Event, Outcome, Progress, Result
+from ..output.text import excerpt
+from ..settings.fields import Fields
+from ..timing.timer import Cancel
 from . import form, task
 
 OUTPUTS = {
@@ -31,7 +31,7 @@ class ExtensionTask:
     def __init__(self, show: Callable[[dict[str, str]], object]) -> None:
         self._show = show
         self._shown: dict[str, str] = {}
-        self._clock = Clock()
+        self._cancel = Cancel()
         self._running = threading.Lock()
         self._stopping = False
 
@@ -39,7 +39,7 @@ class ExtensionTask:
         """The result, and the output fields that go with it."""
         with self._running:
             self._update({"outcome": ""})
-            result = task.execute(lambda: _fields(sent), self._clock, self._on_event)
+            result = task.run(lambda: _fields(sent), self._cancel, self._on_event)
             outputs = _outputs(result, _final_status(result))
             self._update(outputs)  # After a cancel, the agent may discard the result.
         # These travel with the result alone: a task that dies before it is green must not
@@ -51,7 +51,7 @@ class ExtensionTask:
 
     def cancel(self) -> None:
         """From any thread, even before `run`. Returns when the task has stopped."""
-        self._clock.cancel(signal.SIGTERM)
+        self._cancel.request(signal.SIGTERM)
         if self._running.acquire(timeout=_TIME_TO_STOP):
             self._running.release()
 

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..clock import Clock
-from ..fields import DATA_SOURCES, FIELDS, ONLY_FOR, Fields, default_text, parse
-from ..files import read_text
-from ..outcome import Invalid
+from ..model.errors import Invalid
+from ..output.text import ref
+from ..settings.fields import DATA_SOURCES, FIELDS, ONLY_FOR, Fields, default_text, parse
+from ..settings.files import read_text
+from ..settings.kinds import parse_pairs
+from ..timing.timer import Timer
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ FORM = [
     Entry("launch_id", "Launch ID"),
     Entry("wait", "Wait for the End"),
     Entry("dry_run", "Dry Run"),
+    Entry("options", "Options", hint="One NAME=VALUE to a line, for any field of the reference."),
     Entry("advanced", "Advanced", hint="Show the rare fields. Hidden fields keep their defaults."),
     Entry("run_again_after", "Run Again After", _ADVANCED),
     Entry("run_again", "Run Again", _ADVANCED),
@@ -67,10 +70,13 @@ FORM = [
     Entry("stale_after", "Stale After", _ADVANCED),
 ]
 ENTRIES = {entry.name: entry for entry in FORM}
-LABELS = {entry.name: entry.label for entry in FORM} | dict.fromkeys(
-    ["user", "password"], ENTRIES["credentials"].label
-)
+LABELS = {
+    **{name: f"{name} in Options" for name in FIELDS if name != "json"},
+    **{entry.name: entry.label for entry in FORM},
+    **dict.fromkeys(["user", "password"], ENTRIES["credentials"].label),
+}
 _UNRESOLVED = "${"
+_NOT_RESOLVED = "holds a ${variable} that the Controller did not resolve"
 
 
 def read(sent: Mapping[str, Any]) -> Fields:
@@ -81,17 +87,44 @@ def read(sent: Mapping[str, Any]) -> Fields:
         for name, value in form.items()
         if name in FIELDS and value is not None and _is_shown(name, form)
     }
+    options = _options(form["options"] or "", values)
+    values |= options
     if "copy_data_from" in values:
-        del values["copy_data"]
+        values.pop("copy_data", None)
     for name in values.keys() & {"launch_id", "set", "set_json", "data", "data_file"}:
-        text = read_text(name, values[name], Clock()) if name == "data_file" else values[name]
+        text = read_text(name, values[name], Timer()) if name == "data_file" else values[name]
         if _UNRESOLVED in str(text):
-            raise Invalid(**{name: "holds a ${variable} that the Controller did not resolve"})
+            raise Invalid(**{name: _NOT_RESOLVED})
     if _state("use_data", form) == "true" and not any(
         _state(name, values) not in ("", "false") for name in (*DATA_SOURCES, "set", "set_json")
     ):
         raise Invalid(use_data="is ticked, but no data is given, set or copied")
-    return parse(Fields, values | _credentials(sent, needed="service_key" not in values))
+    values |= _credentials(sent, needed="service_key" not in values)
+    try:
+        return parse(Fields, values)
+    except Invalid as invalid:
+        for name in invalid.causes.keys() & options.keys():
+            raise Invalid(options=f"{name} {invalid.causes[name]}") from None
+        raise
+
+
+def _options(text: str, on_the_form: Mapping[str, Any]) -> dict[str, str]:
+    """The fields in Options, which is where those without a slot of their own are given."""
+    try:
+        given = parse_pairs(text, "NAME=VALUE")
+    except ValueError as error:
+        raise Invalid(options=str(error)) from None
+    options = {name.lower().lstrip("-").replace("-", "_"): text for name, text in given.items()}
+    if len(options) < len(given):
+        raise Invalid(options="gives a field twice")
+    if _UNRESOLVED in text:
+        raise Invalid(options=_NOT_RESOLVED)
+    for number, name in enumerate(options, 1):
+        if name not in FIELDS or name in ("user", "password", "json"):
+            raise Invalid(options=f"item {number} names no field that can be given here")
+        if _state(name, on_the_form) != _state(name, {}):
+            raise Invalid(options=f"gives {name}, and so does {ref(name)}; give it once")
+    return options
 
 
 def _value(sent: Any) -> Any:

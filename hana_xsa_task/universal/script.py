@@ -10,9 +10,9 @@ import base64
 import re
 from pathlib import Path
 
-from ..clock import Clock
-from ..fields import Fields
-from ..outcome import Invalid
+from ..model.errors import Invalid
+from ..settings.fields import Fields
+from ..timing.timer import Cancel
 from . import form, task
 
 _LINE = re.compile(r"^#([=:]) (\S+) (.*?)(;?)\r?$", re.MULTILINE)
@@ -20,10 +20,10 @@ _LINE = re.compile(r"^#([=:]) (\S+) (.*?)(;?)\r?$", re.MULTILINE)
 _NOTHING = re.compile(r"\$\{_\w+\('(|ops_\w+|\$\{\w+\})'\)\}")
 
 
-def run(script: str, clock: Clock) -> int:
+def run(script: str, cancel: Cancel) -> int:
     # A byte that is not UTF-8 is kept, so that the field which holds it can be named.
     text = Path(script).read_bytes().decode(errors="surrogateescape")
-    return task.execute(lambda: _fields(text), clock).exit_code
+    return task.run(lambda: _fields(text), cancel).exit_code
 
 
 def _fields(text: str) -> Fields:

@@ -2,34 +2,29 @@
 
 from collections.abc import Callable
 
-from .. import diagnostics
 from ..api import Launch
-from ..caller import Caller
-from ..clock import Clock, Interrupted
-from ..fields import Fields
-from ..outcome import Event, Invalid, Result, refusal
-from ..report import Report
+from ..execute import execute, refused_launch
+from ..model.result import Event, Result
+from ..output.report import Report
+from ..settings.caller import Caller
+from ..settings.fields import Fields
+from ..timing.timer import Cancel
 from .form import LABELS
 
 
-def execute(
-    read: Callable[[], Fields], clock: Clock, on_event: Callable[[Event], None] | None = None
+def run(
+    read: Callable[[], Fields], cancel: Cancel, on_event: Callable[[Event], None] | None = None
 ) -> Result:
-    report = Report()
+    report, caller = Report(), Caller(labels=LABELS, cancel=cancel)
 
     def tell(event: Event) -> None:
         report.event(event)
         if on_event:
             on_event(event)
 
-    try:
-        fields = read()
-    except (Invalid, Interrupted) as error:
-        result = refusal(error, LABELS)
-    else:
+    def act(fields: Fields) -> Result:
         if not fields.launch_id:
             report.line("The Launch ID is empty, so a re-run will start a new run.")
-        with diagnostics.shown(fields.log_level, report.diagnostic):
-            result = Launch(fields, on_event=tell, clock=clock, caller=Caller(labels=LABELS)).run()
-    report.result(result)
-    return result
+        return Launch(fields, on_event=tell, caller=caller).run()
+
+    return execute(read, act, refused_launch, caller, report)

@@ -18,7 +18,7 @@ __all__ = ["simulate", "violations"]
 def simulate(seed, system, *, lagging=True):
     world = World(seed, system, lagging=lagging)
     with (
-        patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.clock, *request)),
+        patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.timer, *request)),
         patch("hana_xsa_task.transport.wire.get_environ_proxies", lambda url: {}),
     ):
         world.play()

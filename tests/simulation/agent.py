@@ -4,7 +4,7 @@ import math
 import threading
 
 from hana_xsa_task import Launch
-from hana_xsa_task.clock import Clock
+from hana_xsa_task.timing.clock import Clock
 
 
 class Killed(BaseException):
@@ -15,7 +15,6 @@ class Agent(Clock):
     """A launch, its clock, and what came of it. `day` is the parameter that it is to send."""
 
     def __init__(self, world, fields, day):
-        super().__init__()
         self.world, self.fields, self.day = world, fields, day
         self.began, self.ended = world.server_time, math.inf
         self.result, self.dead, self.cookie, self.cut_off_until = None, False, "", 0

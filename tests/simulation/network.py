@@ -1,7 +1,7 @@
 """What lies between the agents and the mock: delays, lost messages, outages and kills."""
 
 from hana_xsa_task.mock.messages import Request
-from hana_xsa_task.transport.failures import Unavailable
+from hana_xsa_task.model.errors import Unavailable
 from hana_xsa_task.transport.wire import Reply
 
 from ..rig import JOB
@@ -26,10 +26,11 @@ class Network:
     def heal(self):
         self._trouble = self._down_until = 0
 
-    def send(self, agent, method, path, headers, body):
+    def send(self, timer, method, path, headers, body):
+        agent = timer.clock
         if agent.dead:
             raise Killed
-        agent.check()
+        timer.check()
         world, dice = self._world, self._dice
         headers = {name.lower(): value for name, value in headers.items()}
         request = Request(method, path, headers | {"cookie": agent.cookie}, body or b"")
@@ -45,13 +46,15 @@ class Network:
 
         if fault == "late":
             world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive)
+            if method == "POST" and dice.random() < 0.5:  # Somebody loses patience with it.
+                world.after(0.5, agent.signal)
         elif fault in (None, "slow", "lost reply") or (fault == "kill" and dice.random() < 0.7):
             world.after(there, arrive)
         if fault == "kill":
             agent.dead = True
             raise Killed
         lost = fault in ("lost request", "lost reply")
-        agent.sleep(dice.choice([REQUEST_TIMEOUT, 0.2]) if lost else there + back)
+        timer.sleep(dice.choice([REQUEST_TIMEOUT, 0.2]) if lost else there + back)
         if lost or fault == "unreachable":
             raise Unavailable("No reply.", unclear=lost)
         if fault in ("429", "500", "late"):

@@ -1,0 +1,58 @@
+"""The one path from inputs to an exit code, for every command and both templates."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from .model.errors import Failure, Invalid, catch_all
+from .model.result import Outcome, Result, Verdict, cancelled
+from .output import diagnostics
+from .output.page import Page
+from .output.report import Report
+from .settings.caller import Caller
+from .settings.fields import Model
+from .timing.timer import Interrupted
+
+Answer = TypeVar("Answer", Result, Page)
+Trouble = Invalid | Failure | Interrupted
+
+
+def execute(
+    read: Callable[[], Model],
+    act: Callable[[Model], Answer],
+    refuse: Callable[[Trouble], Answer],
+    caller: Caller,
+    report: Report,
+) -> Answer:
+    """Read the fields, act on them and report the answer. `refuse` makes one of any trouble."""
+    log = diagnostics.Log(caller.labels)
+    try:
+        with catch_all(log):
+            fields = read()
+        with (
+            diagnostics.shown(fields.log_level, report.diagnostic, as_json=fields.as_json),
+            catch_all(log),
+        ):
+            answer = act(fields)
+    except (Invalid, Failure, Interrupted) as trouble:
+        answer = refuse(trouble)
+    answer = replace(answer, status_description=log.readable(answer.status_description))
+    report.answer(answer)
+    return answer
+
+
+def refused_launch(trouble: Trouble) -> Result:
+    """A launch turns its own trouble into a result, so this is for fields that cannot be read."""
+    if isinstance(trouble, Interrupted):
+        return Result.of(cancelled(trouble.signal or 0, "Nothing was started."))
+    outcome = Outcome.INVALID if isinstance(trouble, Invalid) else Outcome.NOT_STARTED
+    return Result.of(Verdict(outcome, trouble.explain("Nothing was changed.")))
+
+
+def refused_operation(trouble: Trouble) -> Page:
+    if isinstance(trouble, Interrupted):
+        return Page(
+            exit_code=1, status_description="Interrupted. It is safe to repeat the command."
+        )
+    code = 20 if isinstance(trouble, Invalid) else 1
+    return Page(exit_code=code, status_description=trouble.explain())

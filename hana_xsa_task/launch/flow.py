@@ -1,0 +1,201 @@
+"""From the first snapshot to a run of our own, with at most one start."""
+
+from dataclasses import replace
+
+from ..model.errors import Failure, Unavailable
+from ..model.result import Outcome, Plan, Verdict
+from ..model.runs import Attempt, Run, Snapshot
+from ..model.scheduler import ChecksParameters, Scheduler
+from ..settings.fields import Fields
+from ..timing.retries import until_found, with_retries
+from ..timing.timer import Interrupted, Timer
+from . import decide, messages
+from .decide import Attach, AwaitReservation, Conflict, GiveWay, Obstacle, Start, Step, SwitchOff
+from .journal import Journal
+from .parameters import Parameters
+from .queue import Wait, take_turns
+from .recurring import Recurring
+from .reserve import Race
+from .state import InDoubt, Tracker
+
+
+class Starter:
+    """Making one checks the data, and sends nothing."""
+
+    def __init__(
+        self, fields: Fields, scheduler: Scheduler, timer: Timer, journal: Journal, tracker: Tracker
+    ) -> None:
+        self._fields = fields
+        self._scheduler = scheduler
+        self._timer = timer
+        self._journal = journal
+        self._tracker = tracker
+        self._parameters = Parameters(fields, scheduler, timer, journal)
+        self._request = decide.LaunchRequest(
+            fields=fields,
+            launch=scheduler.traits.launch_key(journal.progress.launch_id or ""),
+            digest=self._parameters.digest,
+            owners=set(),
+        )
+        self._race = Race(scheduler, timer, journal, self._request)
+        self._recurring = Recurring(fields, scheduler, journal)
+        self._first: Snapshot | None = None
+
+    def start(self) -> Snapshot | Verdict:
+        """Have the tracker track our run, new or found. Returns the last snapshot, or why not."""
+        fields = self._fields
+        end = take_turns(
+            self._turn, fields.queue_timeout, fields.poll_interval, self._timer, self._journal
+        )
+        return messages.out_of_patience(fields, end.what) if isinstance(end, Wait) else end
+
+    def clean_up(self) -> None:
+        """A reservation stays while it guards a start that may yet take effect."""
+        if not isinstance(self._tracker.state, InDoubt):
+            self._race.release_quietly()
+
+    def _turn(self) -> Snapshot | Verdict | Wait:
+        """A start that certainly did not happen is tried again, from a fresh snapshot."""
+        patience = self._fields.outage_timeout
+        end = with_retries(self._step, lambda: patience, self._timer, self._journal.log)
+        if isinstance(end, Wait):
+            self._tracker.queued(end.what)
+        return end
+
+    def _step(self) -> Snapshot | Verdict | Wait:
+        snapshot = self._snapshot()
+        self._first = self._first or snapshot
+        step = decide.next_step(snapshot, self._first, self._request)
+        if isinstance(step, Conflict):
+            return messages.conflict(self._fields, step)
+        if not isinstance(step, Attach):
+            self._check(snapshot)
+        if self._fields.dry_run:
+            return self._plan(snapshot, step)
+        if isinstance(step, Attach):
+            self._attach(step)  # Before any request, so that a cancel knows of the run.
+        self._race.sweep(snapshot)
+        match step:
+            case Attach():
+                return snapshot
+            case GiveWay() | AwaitReservation():
+                return self._give_way(step, snapshot.now)
+            case SwitchOff(schedules):
+                self._recurring.switch_off(schedules)
+                return self._step()
+            case Start():
+                if not self._race_and_start(snapshot, step):
+                    return Wait("other launches that are starting it")
+                self._recurring.warn_of_those_left_on(snapshot)
+                return snapshot
+
+    def _snapshot(self) -> Snapshot:
+        fields, launch = self._fields, self._request.launch
+        listed = self._scheduler.snapshot(fields.job_name)
+        self._journal.learn(job_id=listed.job.id)
+        self._tracker.listed(has_attempt=bool(listed.latest(launch)))
+        read = self._scheduler.with_states(listed, launch=launch, live=fields.if_running != "allow")
+        self._tracker.read()
+        runs = (decide.unless_stale(run, read.now, fields.stale_after) for run in read.runs)
+        return replace(read, runs=tuple(runs))
+
+    def _check(self, snapshot: Snapshot) -> None:
+        """Everything that can be checked is checked before the first change."""
+        job = snapshot.job
+        if not job.active or (job.expires is not None and job.expires < snapshot.now):
+            why = "past its end time" if job.active else "inactive"
+            advice = "Change that in the dashboard."
+            raise Failure(f"Job {job.name} is {why}, so no schedule of it fires.", advice)
+        self._parameters.copy(snapshot)
+
+    def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
+        journal, data = self._journal, self._parameters.text
+        gives_up = isinstance(step, GiveWay) and self._fields.if_running != "wait"
+        journal.plan = Plan()
+        if not gives_up and not isinstance(step, Attach):
+            recurring = decide.to_switch_off(snapshot, self._fields)
+            ids = tuple(schedule.id for schedule in recurring)
+            source = self._parameters.source
+            journal.plan = Plan(data=journal.hide(data), source=source, switch_off=ids)
+            if isinstance(self._scheduler, ChecksParameters):
+                for warning in self._scheduler.check_parameters(snapshot.job, data):
+                    journal.warn(warning)
+            for schedule in recurring:
+                journal.tell("plan", f"Would switch off {messages.name(schedule)}.")
+            journal.tell("plan", f"Would send {data or 'no data'}")
+            self._recurring.warn_of_those_left_on(snapshot)
+        intention = messages.intention(step, self._fields, snapshot.now)
+        return Verdict(Outcome.PLANNED, f"Nothing was changed. A real run would {intention}.")
+
+    def _attach(self, step: Attach) -> None:
+        self._track(step.run)
+        self._journal.tell(
+            "attached",
+            f"This launch id already has attempt {step.attempt.number}, "
+            f"schedule {step.run.schedule_id}. Starting nothing new.",
+        )
+
+    def _give_way(self, step: Obstacle, now: float) -> Verdict | Wait:
+        what = messages.obstacle(step, now)
+        if isinstance(step, AwaitReservation):
+            return Wait(what, step.reservation.launch)
+        if self._fields.if_running == "wait":
+            return Wait(what, step.run.schedule_id)
+        return messages.given_way(self._fields, what)
+
+    def _race_and_start(self, snapshot: Snapshot, step: Start) -> bool:
+        """False, or Unavailable, if the job has certainly not been started."""
+        self._tracker.nothing_started()
+        request, now = self._request, int(self._scheduler.now())
+        attempt = Attempt(launch=request.launch, digest=request.digest, time=now, **step._asdict())
+        try:
+            if won := self._race.win(snapshot, attempt, self._parameters.text):
+                self._start(snapshot, attempt)
+        except Unavailable:
+            self._race.release()
+            raise
+        self._race.release()
+        return won
+
+    def _start(self, snapshot: Snapshot, attempt: Attempt) -> None:
+        data, journal = self._parameters.text, self._journal
+        journal.log.debug("starting", data=data)
+        self._tracker.sending(attempt)
+        try:
+            run = self._scheduler.start(snapshot.job, attempt, data, self._race.reservation)
+        except (Failure, Interrupted) as error:
+            if not error.unclear:
+                self._tracker.nothing_started()
+            if not error.unclear or isinstance(error, Interrupted):
+                raise
+            run = self._recover(attempt, error)
+        self._track(run)
+        journal.tell("started", f"Started attempt {attempt.number} as schedule {run.schedule_id}.")
+
+    def _recover(self, attempt: Attempt, failure: Failure) -> Run:
+        """The start may have worked, so it is never sent again."""
+        fields = self._fields
+        self._journal.warn(f"{failure.what} The job may have started: looking for its schedule.")
+        try:
+            seconds = 2 * fields.request_timeout
+            if run := find(self._scheduler, fields.job_name, attempt, seconds, self._timer):
+                return run
+            cause = "Its schedule has not appeared since."
+        except Failure as second:
+            cause = f"Looking for its schedule failed too: {second.what}"
+        raise Failure(f"The start got no clear reply: {failure.what} {cause}")
+
+    def _track(self, run: Run) -> None:
+        self._tracker.track(run)
+        self._journal.learn(schedule_id=run.schedule_id, attempt=run.attempt and run.attempt.number)
+
+
+def find(
+    scheduler: Scheduler, job_name: str, attempt: Attempt, seconds: float, timer: Timer
+) -> Run | None:
+    """Look for the run of a start that is in doubt, for the last time after `seconds`."""
+
+    def look() -> Run | None:
+        return next((r for r in scheduler.snapshot(job_name).runs if r.attempt == attempt), None)
+
+    return until_found(look, seconds, timer)

@@ -1,0 +1,158 @@
+"""One launch from its fields to its result: start, follow, and stop if it must."""
+
+import math
+import os
+from collections.abc import Callable
+from functools import cached_property
+from signal import SIGINT
+
+from ..model.errors import Failure, Invalid, catch_all
+from ..model.result import Outcome, Result, Verdict, cancelled
+from ..model.runs import State
+from ..model.scheduler import Scheduler
+from ..output.text import span
+from ..settings.fields import Fields
+from ..timing.timer import Interrupted, Timer
+from . import messages, watch
+from .flow import Starter
+from .follow import Follower
+from .journal import Journal
+from .state import Tracker
+from .stop import GRACE, stop
+from .verdict import Judge
+
+
+class Lifecycle:
+    """`connect` makes the scheduler, when it is first needed."""
+
+    def __init__(
+        self,
+        fields: Fields,
+        connect: Callable[[], Scheduler],
+        timer: Timer,
+        journal: Journal,
+        *,
+        watching: bool = False,
+    ) -> None:
+        self._fields = fields
+        self._connect = connect
+        self._timer = timer
+        self._journal = journal
+        self._tracker = Tracker(watching=watching)
+        self._judge = Judge(fields, journal, self._tracker)
+        self._deadline = timer.now() + (fields.timeout or math.inf)
+        self._scheduler: Scheduler | None = None
+        self._starter: Starter | None = None
+        self.result: Result | None = None
+        """That of the latest call."""
+
+    def start(self) -> Verdict:
+        """The outcome is `started` if there is a run to follow."""
+        fields, journal = self._fields, self._journal
+        journal.learn(launch_id=fields.launch_id or os.urandom(8).hex())
+        scheduler = self._open()
+        self._starter = Starter(fields, scheduler, self._timer, journal, self._tracker)
+        launch = f"Launch {journal.progress.launch_id} of {fields.job_name}"
+        journal.tell("launch", f"{launch} on {scheduler.host}.")
+        if isinstance(snapshot := self._starter.start(), Verdict):
+            return snapshot
+        follower = self._follower
+        follower.earlier = snapshot.durations()
+        if self._tracker.started_job or follower.run.state in (State.PENDING, State.RUNNING):
+            follow = messages.watch_command(fields, journal.progress)
+            return Verdict(Outcome.STARTED, f"The job is under way. Follow it with: {follow}")
+        return self._report_earlier_attempt()
+
+    def follow(self) -> Verdict:
+        withdrew = self._follower.follow()
+        return self._judge.verdict().after(withdrew)
+
+    def watch(self, wanted: str | None) -> Verdict:
+        fields, journal = self._fields, self._journal
+        if not wanted and not fields.launch_id:
+            raise Invalid(launch_id="is required, unless a schedule id is given")
+        journal.learn(schedule_id=wanted, launch_id=fields.launch_id)
+        scheduler = self._open()
+        launch = scheduler.traits.launch_key(fields.launch_id or "")
+        snapshot = scheduler.with_states(scheduler.snapshot(fields.job_name), launch=launch)
+        journal.learn(job_id=snapshot.job.id)
+        if not (run := watch.find(snapshot, wanted, launch)):
+            return watch.not_found(fields, wanted)
+        self._tracker.track(run)
+        journal.learn(schedule_id=run.schedule_id, attempt=run.attempt and run.attempt.number)
+        if not run.attempt or run.attempt.launch != launch:
+            journal.learn(launch_id=run.attempt and run.attempt.launch)
+        journal.tell("attached", f"Watching schedule {run.schedule_id}.")
+        self._follower.earlier = snapshot.durations()
+        return self.follow()
+
+    def guarded(self, work: Callable[[], Verdict]) -> Result:
+        """Turn whatever happens into a result, and leave nothing behind."""
+        self._timer.restart(self._deadline)
+        self._journal.learn(job_name=self._fields.job_name)
+        try:
+            with catch_all(self._journal.log):
+                verdict = work()
+        except Invalid as invalid:
+            verdict = Verdict(Outcome.INVALID, invalid.explain())
+        except Failure as failure:
+            verdict = self._judge.verdict(failure)
+        except Interrupted as interrupted:
+            verdict = self._stop(interrupted.signal)
+        except BaseException:  # Ctrl-C, or the host program's way of ending a task.
+            verdict = self._stop(SIGINT)
+            self._journal.warn(verdict.message)
+            self.result = self._journal.result(verdict, self._tracker)
+            raise
+        finally:
+            self._clean_up()
+        self.result = self._journal.result(verdict, self._tracker)
+        return self.result
+
+    @cached_property
+    def _follower(self) -> Follower:
+        return Follower(self._fields, self._open(), self._timer, self._journal, self._tracker)
+
+    def _open(self) -> Scheduler:
+        self._scheduler = self._scheduler or self._connect()
+        self._judge.traits = self._scheduler.traits
+        return self._scheduler
+
+    def _report_earlier_attempt(self) -> Verdict:
+        follower = self._follower
+        if follower.run.state.under_way:
+            follower.follow()
+        else:
+            follower.see(follower.run)
+            follower.read_log()
+        if (verdict := self._judge.verdict()).outcome is not Outcome.SUCCEEDED:
+            return verdict
+        when, again = self._journal.progress.completed_at, self._judge.run_again()
+        message = f"Nothing was run: it succeeded at {when or 'an earlier time'}."
+        return Verdict(Outcome.SUCCEEDED, f"{message} If you must, {again}.")
+
+    def _stop(self, signal: int | None) -> Verdict:
+        """`signal` is None for the time limit, which leaves a run alone even if it could abort."""
+        done, failure = "", None
+        self._timer.wind_down(GRACE)
+        try:
+            with catch_all(self._journal.log):
+                if self._scheduler:
+                    parts = self._fields, self._scheduler, self._timer, self._journal, self._tracker
+                    done = stop(*parts, may_abort=signal is not None)
+        except Failure as error:
+            failure = Failure(error.what)
+        except Interrupted:
+            failure = Failure("Its state could not be read in time.")
+        verdict = self._judge.verdict(failure).after(done)
+        if signal is None:
+            return verdict.after(f"The timeout of {span(self._fields.timeout or 0)} is over.")
+        self._timer.cancel.signal = None  # It has been served, and must not end the next call.
+        return cancelled(signal, verdict.message)
+
+    def _clean_up(self) -> None:
+        self._timer.wind_down(GRACE)
+        if self._starter:
+            self._starter.clean_up()
+        if self._scheduler:
+            self._scheduler.close()

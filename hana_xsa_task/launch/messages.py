@@ -1,0 +1,104 @@
+"""Words for the operator: what stands in a launch's way, and commands to paste."""
+
+import os
+import shlex
+import subprocess
+
+from ..model.result import Outcome, Progress, Verdict
+from ..model.runs import Run, Schedule, State
+from ..output.text import ref, span, stamp
+from ..settings.fields import FIELDS, Fields
+from ..settings.files import STDIN
+from .decide import Attach, AwaitReservation, Conflict, GiveWay, Obstacle, Step
+
+NOTHING_STARTED = "Nothing was started."
+
+
+def command(fields: Fields, name: str, *arguments: str) -> str:
+    """A command to paste, for this job on this scheduler."""
+    words = ["hana-xsa-task", name, fields.job_name, *arguments]
+    for field in ("system", "base_url", "user", "service_key", "ca_bundle", "insecure"):
+        if (value := getattr(fields, field)) != FIELDS[field].default:
+            value = "KEY_FILE" if value == STDIN or isinstance(value, dict) else value
+            words += [f"--{field.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def watch_command(fields: Fields, progress: Progress) -> str:
+    if progress.schedule_id:
+        return command(fields, "watch", "--schedule-id", progress.schedule_id)
+    return command(fields, "watch", "--launch-id", progress.launch_id or "")
+
+
+def name(item: Schedule | Run) -> str:
+    """The schedule, or the run's."""
+    if isinstance(item, Run) and item.attempt:
+        return f"schedule {item.schedule_id} (launch {item.attempt.launch})"
+    details = ", ".join(filter(None, [item.recurrence, item.description]))
+    id = item.schedule_id if isinstance(item, Run) else item.id
+    return f"schedule {id}" + (f" ({details})" if details else "")
+
+
+def obstacle(step: Obstacle, now: float) -> str:
+    """What a launch has to wait for, and for how long that has been so."""
+    if isinstance(step, AwaitReservation):
+        return (
+            f"launch {step.reservation.launch}, which is starting the job "
+            f"(if it died, its claim expires at {stamp(step.reservation.until)})"
+        )
+    run = step.run
+    if run.state in (State.RUNNING, State.UNREADABLE):
+        doing = "running" if run.state is State.RUNNING else f"in the unknown status {run.status}"
+        since = "" if (seconds := run.age(now)) is None else f" for {span(seconds)}"
+        return f"run {run.run_id} of {name(run)}, {doing}{since}"
+    if run.state is not State.PENDING:
+        return f"{name(run)}, which was started while this launch looked"
+    due = "due now" if run.due is None else f"due at {stamp(run.due)}"
+    if run.due is not None and run.due < now:
+        due = f"due for {span(now - run.due)}"
+    return f"{name(run)}, {due}"
+
+
+def busy(what: str, advice: str) -> Verdict:
+    return Verdict(Outcome.BUSY, f"The job is busy with {what}. {NOTHING_STARTED} {advice}")
+
+
+def given_way(fields: Fields, what: str) -> Verdict:
+    if fields.if_running == "skip":
+        return Verdict(Outcome.SKIPPED, f"Skipped because of {what}. {NOTHING_STARTED}")
+    return busy(what, f"Re-run when it has ended, or set {ref('if_running')} to wait.")
+
+
+def out_of_patience(fields: Fields, what: str) -> Verdict:
+    over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
+    return busy(what, f"{over} Re-run when it has ended.")
+
+
+def conflict(fields: Fields, step: Conflict) -> Verdict:
+    """What became of the attempt comes first, so that nobody hurries to post a second time."""
+    run, id = step.run, step.run.schedule_id
+    if run.state is State.SUCCEEDED:
+        became = "already succeeded" + (f" at {stamp(run.ended)}" if run.ended else "")
+    else:
+        became = "is about to run" if run.state is State.PENDING else "is running"
+    return Verdict(
+        Outcome.INVALID,
+        f"Attempt {step.attempt.number} of this launch id {became}, with other data than this "
+        f"launch would send. Nothing was changed. Only if the job must run a second time, set "
+        f"{ref('run_again_after')} to {id} once it has ended, or change {ref('launch_id')}. "
+        f"See that run with: {command(fields, 'watch', '--schedule-id', id)}",
+    )
+
+
+def intention(step: Step, fields: Fields, now: float) -> str:
+    """What a real run would do now."""
+    match step:
+        case Attach(attempt, run):
+            verb = "attach to" if run.state.under_way else "run nothing and report"
+            return f"{verb} attempt {attempt.number}, {name(run)}: {run.state.name.lower()}"
+        case GiveWay() if fields.if_running != "wait":
+            verb = "skip and exit 0" if fields.if_running == "skip" else "exit 21"
+            return f"{verb}, because of {obstacle(step, now)}"
+        case GiveWay() | AwaitReservation():
+            return f"wait for {obstacle(step, now)}, and then start the job"
+    return "start the job now"

@@ -1,0 +1,85 @@
+"""Did the job run? One value answers that, and only `Tracker` assigns it."""
+
+from typing import NamedTuple
+
+from ..model.runs import Attempt, Run, State
+
+
+class Unchecked:
+    """This launch has started nothing, and has not yet seen its launch id's earlier attempts."""
+
+
+class Searching:
+    """`watch` has not found its run yet."""
+
+
+class Unread:
+    """An earlier attempt of the launch id is listed, but how it stands is not known yet."""
+
+
+class NothingStarted:
+    """No run of the launch id is under way."""
+
+
+class Queued(NamedTuple):
+    """As NothingStarted, and waiting for `obstacle`."""
+
+    obstacle: str
+
+
+class InDoubt(NamedTuple):
+    """The start was sent, or is being sent, and may or may not have worked."""
+
+    attempt: Attempt
+
+
+class Tracking(NamedTuple):
+    """The run that the verdict is about, as last seen. `ours`: this very launch started it."""
+
+    run: Run
+    ours: bool
+
+
+LaunchState = Unchecked | Searching | Unread | NothingStarted | Queued | InDoubt | Tracking
+
+
+class Tracker:
+    def __init__(self, *, watching: bool = False) -> None:
+        self.watching = watching
+        self.state: LaunchState = Searching() if watching else Unchecked()
+
+    @property
+    def run(self) -> Run | None:
+        return self.state.run if isinstance(self.state, Tracking) else None
+
+    @property
+    def started_job(self) -> bool | None:
+        match self.state:
+            case InDoubt():
+                return None
+            case Tracking(run, ours):
+                return ours and run.state is not State.WITHDRAWN
+        return False
+
+    def listed(self, *, has_attempt: bool) -> None:
+        if isinstance(self.state, Unchecked):
+            self.state = Unread() if has_attempt else NothingStarted()
+
+    def read(self) -> None:
+        if isinstance(self.state, Unread):
+            self.state = NothingStarted()
+
+    def nothing_started(self) -> None:
+        self.state = NothingStarted()
+
+    def queued(self, obstacle: str) -> None:
+        self.state = Queued(obstacle)
+
+    def sending(self, attempt: Attempt) -> None:
+        self.state = InDoubt(attempt)
+
+    def track(self, run: Run) -> None:
+        if isinstance(self.state, Tracking):
+            self.state = self.state._replace(run=run)
+        else:
+            self.state = Tracking(run, ours=isinstance(self.state, InDoubt))

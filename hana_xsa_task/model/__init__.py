@@ -1,0 +1,1 @@
+"""What all parts share: runs, the interface of a scheduler, results and errors."""

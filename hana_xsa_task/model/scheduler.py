@@ -1,0 +1,131 @@
+"""What launches and operations need from a system: `Scheduler`, and what only some can do.
+
+A method raises Failure when the system refuses it or stays unavailable. `reserve` and `start` are
+sent once, and their Failure says whether they may have worked. All else is retried.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol, runtime_checkable
+
+from ..settings.data import Data, Steps
+from .errors import Failure
+from .runs import Attempt, Job, Reservation, Run, Schedule, Snapshot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a system can store and guarantee."""
+
+    reservations_reach: Literal["everyone", "this machine", "nobody"]
+    """Which other launches see a reservation, and so cannot start beside it."""
+    has_boxes: bool
+    """Whether the texts true and false always mean a ticked and an unticked box."""
+    launch_key: Callable[[str], str]
+    """A launch id as an Attempt holds it."""
+    digest: Callable[[str], str]
+    """A launch's data as an Attempt holds it."""
+
+
+class Scheduler(Protocol):
+    traits: Traits
+    host: str
+
+    def now(self) -> float:
+        """The time by the system's clock, as well as its latest reply tells."""
+
+    def slowdown(self) -> float:
+        """How many times slower than usual it would like to be polled."""
+
+    def close(self) -> None:
+        """Let go of its connections. A later call opens new ones."""
+
+    def jobs(self) -> Iterator[Job]: ...
+
+    def snapshot(self, name: str) -> Snapshot:
+        """List a job. A run whose state costs a further request is UNREAD."""
+
+    def with_states(
+        self, snapshot: Snapshot, *, launch: str | None = None, latest: int = 3, live: bool = True
+    ) -> Snapshot:
+        """The snapshot with the runs that matter read.
+
+        They are the `latest` few, the last attempt of `launch` and, with `live`, all that may be.
+        """
+
+    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
+        """The schedules that the id or description `wanted` may mean, or else the job's own."""
+
+    def parameters_of(self, schedule: Schedule) -> Data | None:
+        """ValueError if they make no sense."""
+
+    def split(self, data: Data) -> Steps:
+        """The parameters of each step, as overrides see them. ValueError if they make no sense."""
+
+    def encode(self, steps: Steps) -> str | None:
+        """The parameters as `start` sends them. ValueError if they cannot be sent."""
+
+    def reserve(
+        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
+    ) -> Reservation | None:
+        """Store something that rivals' snapshots list and that cannot run. None if it cannot."""
+
+    def discard(self, job: Job, reservation: Reservation) -> None:
+        """Remove a reservation that has done its work or has expired. Never removes a run."""
+
+    def start(
+        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
+    ) -> Run: ...
+
+    def poll(self, run: Run) -> Run | None:
+        """The run as it is now. None if the system does not know it."""
+
+    def withdraw(self, run: Run, settle: float) -> Run | None:
+        """Keep a run from beginning, if it has not, and poll it after at most `settle` seconds."""
+
+    def with_log(self, run: Run) -> Run:
+        """A run that has ended, with whatever of its log costs a further request."""
+
+
+@runtime_checkable
+class Aborts(Protocol):
+    def abort(self, run: Run) -> None:
+        """Ask for a run that has begun to be stopped. The next poll tells whether it was."""
+
+
+@runtime_checkable
+class ChecksParameters(Protocol):
+    def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
+        """Have a start checked without making it. Returns warnings, or raises Invalid."""
+
+
+@runtime_checkable
+class SwitchesSchedules(Protocol):
+    def switch(self, schedule: Schedule, *, active: bool) -> None: ...
+
+
+@runtime_checkable
+class Prunes(Protocol):
+    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[Schedule]:
+        """What this tool left of that age, in the order in which it may be deleted."""
+
+    def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
+        """Whether nothing is lost with it but a known result of that age."""
+
+    def delete(self, leftover: Schedule) -> None: ...
+
+
+def no_such_job(name: str, host: str, others: Iterable[Job]) -> Failure:
+    from difflib import get_close_matches
+
+    names = {job.name.casefold(): job.name for job in others}
+    # Registered names have the application's route in front of the file name that people know.
+    near = [other for other in names if name.casefold() in other]
+    near += get_close_matches(name.casefold(), names)
+    nearest = ", ".join([names[other] for other in dict.fromkeys(near)][:3])
+    return Failure(
+        f"404, Job Not Found: {host} has no job named {name}.",
+        f"Check the job name. The nearest: {nearest}."
+        if nearest
+        else "Check the job name against `hana-xsa-task jobs`.",
+    )

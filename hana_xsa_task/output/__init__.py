@@ -1,0 +1,1 @@
+"""What a user reads: reports, tables and diagnostics, with secrets hidden."""

@@ -1,0 +1,91 @@
+"""A launch or a page as plain lines, for people and for an agent's task output."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TextIO
+
+from ..model.result import Event, LogLine, Result
+from .page import Page
+from .text import printable
+
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+def write(stream: TextIO | None, text: str, *, flush: bool = True) -> None:
+    """Write in any console encoding. A closed pipe or a full disk must not change the verdict."""
+    if stream is None:
+        return
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        if flush:
+            stream.flush()
+    except (OSError, ValueError):
+        # Python would try the same write again as it exits, and turn the exit code into 120.
+        with suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class Report:
+    """Standard output gets the steps, the run's log and, last, the verdict."""
+
+    def event(self, event: Event) -> None:
+        if event.kind != "warning":  # Warnings are among the diagnostics.
+            self.line(event.message)
+
+    def line(self, text: str) -> None:
+        write(sys.stdout, printable(text) + "\n")
+
+    def diagnostic(self, text: str) -> None:
+        write(sys.stderr, printable(text) + "\n")
+
+    def answer(self, answer: Result | Page) -> None:
+        for line in answer.lines if isinstance(answer, Page) else _dashboard(answer):
+            write(sys.stdout, printable(line) + "\n", flush=False)
+        write(sys.stdout, "")
+        if isinstance(answer, Result):
+            self.verdict(answer)
+        elif answer.status_description:
+            self.diagnostic(answer.status_description)
+
+    def verdict(self, result: Result) -> None:
+        self.line(verdict(result))
+
+
+def verdict(result: Result) -> str:
+    return f"{result.outcome} (exit {result.exit_code}): {result.status_description}"
+
+
+def _dashboard(result: Result) -> Iterator[str]:
+    if not result.run_id:
+        return
+    facts = {
+        "Job": result.job_name,
+        "Job id": result.job_id if result.job_id != result.job_name else None,
+        "Schedule id": result.schedule_id,
+        "Run id": result.run_id,
+        "Scheduled": result.scheduled_at,
+        "Started": result.started_at,
+        "Completed": result.completed_at,
+        "Status": result.run_status,
+        "State": result.run_state,
+        "HTTP status": result.http_status,
+    }
+    yield ""
+    yield from (f"{name + ':':13}{fact}" for name, fact in facts.items() if fact is not None)
+    if result.log:
+        yield "Log:"
+    for entry in result.log:
+        yield from _log_lines(entry)
+    yield ""
+
+
+def _log_lines(entry: LogLine) -> Iterator[str]:
+    """Always indented, so that no line of a log can pass for one of ours."""
+    head = [str(part) for part in (entry.time, entry.type, entry.code) if part not in (None, "")]
+    lines = (found[0].rstrip("\r\n") for found in _LINE.finditer(entry.text))
+    yield "  " + "  ".join([*head, next(lines, "")]).rstrip()
+    yield from (f"{'    ' if head else '  '}{line}" for line in lines)

@@ -1,5 +1,0 @@
-"""Application jobs of S/4HANA Cloud, BTP ABAP and IBP: an OData V2 service."""
-
-from .client import ApplicationJobs
-
-__all__ = ["ApplicationJobs"]

@@ -1,0 +1,1 @@
+"""What a user gives: the fields, their values and files, and a job's parameters."""

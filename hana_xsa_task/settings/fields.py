@@ -1,0 +1,264 @@
+"""Every input, defined once. Flags, variables, the templates and the reference derive from here."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from ..model.errors import Invalid
+from ..output.text import ref, span
+from . import leftovers
+from .kinds import (
+    LOWER_CASE,
+    Duration,
+    File,
+    JsonPairs,
+    JsonText,
+    KeyFile,
+    Kind,
+    Level,
+    Pairs,
+    Period,
+    Switch,
+    Text,
+    Verbatim,
+)
+from .values import parse_url
+
+DATA_SOURCES = ("data", "data_file", "copy_data", "copy_data_from")
+ONLY_FOR = {
+    "deactivate_recurring": "job-scheduler",
+    "service_key": "job-scheduler",
+    "job_user": "application-jobs",
+}
+
+
+class Connection(BaseModel):
+    """The fields that every command needs. Durations are seconds, or text such as `15m`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        populate_by_name=True,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    system: Annotated[Literal["job-scheduler", "application-jobs"], LOWER_CASE, Kind.CHOICE] = (
+        Field(
+            default="job-scheduler",
+            description="The Job Scheduler of XSA and BTP, or ABAP application jobs.",
+        )
+    )
+    base_url: Annotated[Text, AfterValidator(parse_url)] | None = Field(
+        default=None,
+        description="The scheduler's address, such as https://hxehost:51029. "
+        "Required, unless a service key has it.",
+    )
+    user: Text | None = Field(
+        default=None, description="The user of the scheduler's service instance."
+    )
+    password: Verbatim | None = Field(
+        default=None,
+        repr=False,
+        exclude=True,
+        description="The user's password. Without it, the keyring is asked, then the terminal.",
+    )
+    service_key: KeyFile = Field(
+        default=None,
+        repr=False,
+        description="A file with a service key or a VCAP_SERVICES value, "
+        "in place of the URL, user and password.",
+    )
+    ca_bundle: File = Field(
+        default=None,
+        description="A PEM file of a private certificate authority, "
+        "trusted in place of the system's trust store.",
+    )
+    insecure: Switch = Field(
+        default=False,
+        description="Allow unverified TLS, and plain HTTP to a host other than loopback.",
+    )
+    request_timeout: Period = Field(
+        default=30, description="The limit on one whole request, however slowly its reply arrives."
+    )
+    outage_timeout: Duration = Field(
+        default=900,
+        description="How long an unreachable or unreadable scheduler is tried in one stretch. "
+        "At first contact, at most 20s.",
+    )
+    # BaseModel has a method called `json`.
+    as_json: Switch = Field(
+        default=False, alias="json", description="Print exactly one JSON document."
+    )
+    log_level: Level = Field(
+        default="INFO", description="How much goes to standard error. DEBUG shows parameter values."
+    )
+
+    def to_json(self) -> str:
+        """The fields that were given, without a password or a key that was given as a mapping."""
+        return json.dumps(self.model_dump(mode="json", by_alias=True, exclude_unset=True))
+
+    @classmethod
+    def from_json(cls: "type[Model]", document: str | Mapping[str, Any], **more: Any) -> "Model":
+        """From the text of `to_json`, or from that text parsed. `more` gives the secrets back."""
+        return cls(**{**(json.loads(document) if isinstance(document, str) else document), **more})
+
+    @model_validator(mode="after")
+    def _fits_the_system(self) -> "Connection":
+        for name, system in ONLY_FOR.items():
+            if getattr(self, name, None) and self.system != system:
+                raise ValueError(f"{name}: applies only when {ref('system')} is {system}")
+        return self
+
+
+class Fields(Connection):
+    """The fields of a launch. A wrong one raises pydantic's ValidationError, a ValueError."""
+
+    job_name: Text = Field(description="The job's name; for application jobs, the job template.")
+    job_user: Text | None = Field(
+        default=None, description="The business user that an application job runs as."
+    )
+    data: JsonText | None = Field(
+        default=None, repr=False, description="The job's parameters: a JSON object, as text."
+    )
+    data_file: File = Field(
+        default=None, description="A file with the job's parameters; - is standard input."
+    )
+    copy_data: Switch = Field(
+        default=False,
+        description="Take the parameters of the job's own schedules, if they all agree.",
+    )
+    copy_data_from: Text | None = Field(
+        default=None,
+        description="Take the parameters of the schedule with this id or description. "
+        "@last is the last in the Job Scheduler's list that no Controller task created.",
+    )
+    set: Pairs = Field(
+        default={},
+        repr=False,
+        description="KEY=TEXT replaces a parameter and keeps its type; a dotted key reaches into "
+        "an object. Repeat the flag, or give one to a line.",
+    )
+    set_json: JsonPairs = Field(
+        default={},
+        repr=False,
+        description="KEY=JSON sends exactly that value, and may add a key or change a type. "
+        "Repeat the flag, or give one to a line.",
+    )
+    deactivate_recurring: Switch = Field(
+        default=False, description="Switch off the job's active recurring schedules first."
+    )
+    poll_interval: Period = Field(default=60, description="The longest gap between two polls.")
+    min_poll_interval: Period = Field(
+        default=0.5,
+        description="The shortest gap between two polls, never above the longest. "
+        "Set both alike for fixed polling.",
+    )
+    launch_id: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
+        default=None,
+        description="Names one launch across re-runs, so that a re-run attaches to its run or "
+        "restarts a failed one. Random if not given.",
+    )
+    run_again: Switch = Field(
+        default=False,
+        description="With a launch id: start a new attempt after any finished one. "
+        "Do not leave it on for automatic retries.",
+    )
+    run_again_after: Text | None = Field(
+        default=None,
+        description="Start a new attempt after the one with this schedule id, whatever its "
+        "result. It is safe to leave on for retries.",
+    )
+    if_running: Annotated[Literal["wait", "fail", "skip", "allow"], LOWER_CASE, Kind.CHOICE] = (
+        Field(
+            default="wait",
+            description="If another run of the job is live: wait for it, fail with 21, "
+            "skip with 0, or allow both.",
+        )
+    )
+    wait: Switch = Field(
+        default=True,
+        description="Follow the run to its end. If off, return once the schedule exists.",
+    )
+    dry_run: Switch = Field(
+        default=False, description="Connect, check and print what would be done. Write nothing."
+    )
+    queue_timeout: Duration = Field(
+        default=6 * 3600, description="How long to wait for other runs and launches; then exit 21."
+    )
+    start_timeout: Period = Field(
+        default=1800,
+        description="How long to wait for the schedule to fire; then withdraw it and exit 1.",
+    )
+    timeout: Annotated[Period | None, Kind.DURATION] = Field(
+        default=None,
+        description="The limit on the whole task: exit 21 while queuing, "
+        "1 if the schedule was withdrawn, else 22.",
+    )
+    stale_after: Period = Field(
+        default=7 * 86400, description="A RUNNING record older than this is taken for dead."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source_of_data(self) -> "Fields":
+        given = [name for name in DATA_SOURCES if getattr(self, name)]
+        if len(given) > 1:
+            others = " and ".join(map(ref, given[1:]))
+            raise ValueError(f"{given[0]}: excludes {others}; give only one")
+        return self
+
+
+FIELDS = {info.alias or name: info for name, info in Fields.model_fields.items()}
+Model = TypeVar("Model", bound=Connection)
+
+
+def kind(name: str) -> Kind:
+    return next((each for each in FIELDS[name].metadata if isinstance(each, Kind)), Kind.TEXT)
+
+
+def choices(name: str) -> tuple[str, ...]:
+    return get_args(FIELDS[name].annotation) if kind(name) is Kind.CHOICE else ()
+
+
+def default_text(name: str) -> str | None:
+    """A field's default as a user would type it."""
+    default = FIELDS[name].default
+    if kind(name) is Kind.SWITCH:
+        return str(default).lower()
+    if kind(name) is Kind.DURATION and default:
+        return f"{default}s" if default <= 60 else span(default)
+    return default if isinstance(default, str) else None
+
+
+def parse(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """Validate what a user typed, or raise Invalid with a cause for each bad field."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise Invalid(**dict(map(_cause, error.errors()))) from None
+
+
+def _cause(problem: Mapping[str, Any]) -> tuple[str, str]:
+    if problem["type"] == "value_error":
+        # A check of the whole model has no location, and begins with its field's name.
+        cause = str(problem["ctx"]["error"])
+        name, _, rest = cause.partition(": ")
+        return (problem["loc"][0], cause) if problem["loc"] else (name, rest)
+    plain = {
+        "missing": "is required",
+        "string_too_short": "is empty",
+        "string_unicode": "holds bytes that are not text in this system's encoding",
+        "bool_parsing": "must be true or false",
+        "greater_than": "must be longer than 0s",
+    }
+    general = problem["msg"].replace("Input should", "must").replace("String should", "must")
+    return problem["loc"][0], plain.get(problem["type"], general)

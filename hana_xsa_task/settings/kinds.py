@@ -1,0 +1,153 @@
+"""The kinds of value that a field can have: how each is read as people type it, and stored."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, StringConstraints
+
+from ..output.text import ref
+from . import data, leftovers
+from .values import parse_duration
+
+
+class Kind(Enum):
+    """How flags, forms and the reference present a field. One that declares none is TEXT."""
+
+    TEXT = "text"
+    SWITCH = "switch"
+    CHOICE = "choice"
+    FILE = "file"
+    DURATION = "duration"
+    PAIRS = "KEY=TEXT"
+    JSON_PAIRS = "KEY=JSON"
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _path(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    # Windows' "Copy as path" adds the quotes.
+    if isinstance(value, str) and not (value := value.strip().strip('"')):
+        raise ValueError("is empty")
+    return value
+
+
+def _json_text(value: object) -> object:
+    return data.from_python(value) if isinstance(value, Mapping) else value
+
+
+def _pairs(value: object, form: str = "KEY=TEXT") -> object:
+    return parse_pairs(value, form) if isinstance(value, str | list | tuple) else value
+
+
+def parse_pairs(value: str | Sequence[object], form: str) -> dict[str, str]:
+    """Items of that `form`, from a list or from the lines of one text."""
+    if isinstance(value, str):
+        value = [line.strip() for line in value.split("\n") if line.strip()]
+    pairs: dict[str, str] = {}
+    for number, item in enumerate(value, 1):
+        key, equals, text = str(item).partition("=")
+        if not equals or not key.strip():
+            raise ValueError(f"item {number} is not of the form {form}")
+        if key.strip() in pairs:
+            raise ValueError(f"gives the key {key.strip()!r} twice")
+        # The space in `KEY = TEXT` belongs to the sign, not to the text.
+        pairs[key.strip()] = text.lstrip(" ") if key.endswith(" ") else text
+    return pairs
+
+
+def _each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, Any]:
+    """The pairs with their values passed through `check`, whose refusal then names the key."""
+    checked = {}
+    for key, value in pairs.items():
+        part = "the key"
+        try:
+            leftovers.check_key(str(key))
+            part = "the value of"
+            checked[key] = check(value)
+        except ValueError as error:
+            raise ValueError(f"{part} {data.dump(str(key)[:100])} {error}") from None
+    return checked
+
+
+def _override_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError(
+            f'is empty: is a variable unset? To send that, give "" to {ref("set_json")}'
+        )
+    return leftovers.check_text(text)
+
+
+def _json_value(text: str) -> object:
+    try:
+        value = data.parse_value(text)
+    except ValueError as error:
+        raise ValueError(f"{error} (a text needs double quotes that the shell keeps)") from None
+    return _plainest(value)
+
+
+def _plainest(value: object) -> object:
+    """The value with Python's own numbers, unless those would lose a digit."""
+    text = data.from_python(value)
+    with suppress(ValueError):
+        if data.dump(plain := json.loads(text)) == text:
+            return plain
+    return data.parse_value(text)
+
+
+def _json_pairs(value: object) -> object:
+    """A mapping holds plain values; anything else is KEY=JSON items."""
+    if isinstance(value, Mapping):
+        return _each(value, _plainest)
+    pairs = _pairs(value, "KEY=JSON")
+    return _each(pairs, _json_value) if isinstance(pairs, dict) else pairs
+
+
+def _key_or_path(value: object) -> object:
+    return json.loads(data.from_python(value)) if isinstance(value, Mapping) else _path(value)
+
+
+def _stored_pairs(pairs: Mapping[str, Any]) -> object:
+    """Plain values or, where those would lose a digit, KEY=JSON items."""
+    if data.dump(json.loads(json.dumps(pairs))) == data.dump(pairs):
+        return pairs
+    return [f"{key}={data.dump(value)}" for key, value in pairs.items()]
+
+
+LOWER_CASE = BeforeValidator(_lower)
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Verbatim = Annotated[str, StringConstraints(min_length=1)]
+Switch = Annotated[bool, LOWER_CASE, Kind.SWITCH]
+File = Annotated[Path | str | None, BeforeValidator(_path), Kind.FILE]
+# A key that is given as a mapping is a secret, and stays out of the stored form as a password does.
+KeyFile = Annotated[
+    Path | str | dict[str, Any] | None,
+    BeforeValidator(_key_or_path),
+    PlainSerializer(lambda key: None if isinstance(key, dict) else key),
+    Kind.FILE,
+]
+Duration = Annotated[float, BeforeValidator(parse_duration), Kind.DURATION]
+Period = Annotated[Duration, Field(gt=0)]
+Pairs = Annotated[
+    dict[Text, Annotated[str, StringConstraints(min_length=0)]],
+    BeforeValidator(_pairs),
+    AfterValidator(lambda pairs: _each(pairs, _override_text)),
+    Kind.PAIRS,
+]
+JsonPairs = Annotated[
+    dict[Text, Any], BeforeValidator(_json_pairs), PlainSerializer(_stored_pairs), Kind.JSON_PAIRS
+]
+JsonText = Annotated[Verbatim, BeforeValidator(_json_text)]
+Level = Annotated[
+    Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
+    BeforeValidator(lambda value: str(value).strip().upper()),
+    Kind.CHOICE,
+]

@@ -1,0 +1,160 @@
+"""`set` and `set_json`: changing single values of a job's parameters, alike for every system."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from ..model.errors import Invalid
+from ..output.text import ref
+from .data import Data, Number, Steps, dump, parse_value
+
+Path = tuple[str, ...]
+Place = tuple[int, Path]
+"""A step's number, and the keys that lead to a value in it."""
+
+_LONGEST_KEY = 1000
+_BOOLEANS = {"true": True, "false": False}
+_NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)((?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)")
+
+
+def apply(
+    steps: Steps, texts: Mapping[str, str], values: Mapping[str, Any], *, boxes: bool
+) -> Steps:
+    """A copy of `steps` with `texts` set by the types that are there, and `values` as they are.
+
+    With `boxes`, the texts true and false always tick and untick a box, as ABAP has them.
+    """
+    if not texts and not values:
+        return steps
+    known = {(step, path): value for step, data in steps.items() for path, value in _walk(data)}
+    changes: dict[Place, Any] = {}
+    for key, text in texts.items():
+        if known and not _places(known, key, "set"):
+            raise Invalid(set=_missing(known, key))
+        for place in _places(known, key, "set"):
+            changes[place] = _like(known[place], key, text, boxes=boxes)
+        if not known:
+            changes[1, (key,)] = _without_data(key, text, boxes=boxes)
+    for key, value in values.items():
+        for place in _places(known, key, "set_json") or _new_places(known, key):
+            if place in changes:
+                raise Invalid(set_json=f"sets {dump(key)}, and so does {ref('set')}; give it once")
+            changes[place] = parse_value(dump(value))  # With its numbers as any data has them.
+    changed = deepcopy(steps)
+    for (step, path), value in changes.items():
+        parent = changed.setdefault(step, {})
+        for depth, key in enumerate(path[:-1], 1):
+            if (step, path[:depth]) in changes:
+                raise Invalid(set_json=f"replaces {_name(path[:depth])}, and a value in it is set")
+            parent = parent[key]
+        parent[path[-1]] = value
+    return changed
+
+
+def differing_keys(versions: Sequence[Steps]) -> list[str]:
+    """The keys whose value or type is not the same in all `versions`, ready to print."""
+    leaves = [
+        {
+            (step, path): dump(value)
+            for step, data in steps.items()
+            for path, value in _walk(data)
+            if not _has_members(path, value)
+        }
+        for steps in versions
+    ]
+    differing = (
+        path
+        for other in leaves[1:]
+        for step, path in leaves[0] | other
+        if leaves[0].get((step, path)) != other.get((step, path))
+    )
+    return list(dict.fromkeys(map(_name, differing)))
+
+
+def _walk(data: Data, above: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for key, value in data.items():
+        yield (path := (*above, key)), value
+        if _has_members(path, value):
+            yield from _walk(value, path)
+
+
+def _has_members(path: Path, value: Any) -> bool:
+    """Nothing below a path that is too long to be typed can be set, so we do not go there."""
+    return isinstance(value, dict) and bool(value) and sum(map(len, path)) < _LONGEST_KEY
+
+
+def _places(known: Mapping[Place, Any], key: str, field: str) -> list[Place]:
+    """Where `key` is, in every step that has it. A key that is spelled just so beats a path."""
+    found = [place for place in known if ".".join(place[1]) == key]
+    found = [place for place in found if len(place[1]) == 1] or found
+    if len({path for _, path in found}) > 1:
+        raise Invalid(**{field: f"the key {dump(key)} fits several places in the data"})
+    return found
+
+
+def _new_places(known: Mapping[Place, Any], key: str) -> list[Place]:
+    for _, path in known:
+        if ".".join(path).casefold() == key.casefold():  # The job would go on reading the old one.
+            raise Invalid(set_json=f"the data has {_name(path)}, not {dump(key)}; spell them alike")
+    outer, dot, last = key.rpartition(".")
+    if not dot:
+        return [(1, (key,))]
+    parents = [place for place in _places(known, outer, "set_json") if type(known[place]) is dict]
+    if not parents:
+        raise Invalid(set_json=_dot_is_ambiguous(key))
+    return [(step, (*path, last)) for step, path in parents]
+
+
+def _like(old: Any, key: str, text: str, *, boxes: bool) -> Any:
+    """`text` as a value of the type that `old` has."""
+    boolean = _BOOLEANS.get(text.strip().lower())
+    if isinstance(old, bool):
+        if boolean is not None:
+            return boolean
+        cause = "is true or false in the data, and the new text is neither"
+    elif isinstance(old, Number):
+        if found := _NUMBER.fullmatch(text.strip()):
+            return Number(f"{found[1] or ''}{found[2] or '0'}{found[3]}")
+        cause = "is a number in the data, and the new text is not one like 4 or -1.50"
+    elif isinstance(old, str):
+        return boolean if boxes and boolean is not None else text
+    else:
+        kind = "null" if old is None else "a list" if isinstance(old, list) else "an object"
+        cause = f"is {kind} in the data, which a text cannot replace"
+    raise Invalid(set=f"{dump(key)} {cause}; {ref('set_json')} sends a value of any type")
+
+
+def _without_data(key: str, text: str, *, boxes: bool) -> str | bool:
+    boolean = _BOOLEANS.get(text.strip().lower())
+    if "." in key:
+        raise Invalid(set=_dot_is_ambiguous(key))
+    if boolean is not None and not boxes:
+        raise Invalid(
+            set=f"with no data to show its type, {dump(key)} could be a boolean or a text; give it "
+            f"to {ref('set_json')}, bare for a boolean or in double quotes for a text"
+        )
+    return text if boolean is None else boolean
+
+
+def _dot_is_ambiguous(key: str) -> str:
+    return (
+        f"{dump(key)} could be one key with a dot, or a key in an object that the data lacks; "
+        f"put it in {ref('data')}, or give the whole object to {ref('set_json')}"
+    )
+
+
+def _missing(known: Mapping[Place, Any], key: str) -> str:
+    from difflib import get_close_matches
+
+    paths = {".".join(path)[:_LONGEST_KEY].casefold(): path for _, path in known}
+    nested = [name for name, path in paths.items() if path[-1].casefold() == key.casefold()]
+    [nearest, *_] = nested or get_close_matches(key.casefold(), paths, n=1, cutoff=0)
+    return (
+        f"the data has no key {dump(key)}; the nearest is {_name(paths[nearest])}. "
+        f"To add a key, use {ref('set_json')}"
+    )
+
+
+def _name(path: Path) -> str:
+    return dump(".".join(path)[:100])

@@ -1,0 +1,70 @@
+"""Durations and addresses as people type them. A ValueError gives the cause of a refusal."""
+
+import ipaddress
+import re
+from contextlib import suppress
+from datetime import timedelta
+from decimal import Decimal
+from urllib.parse import urlsplit
+
+from ..output.text import ref
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST = 3650 * 86400
+_API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*)?/*$", re.IGNORECASE)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds from `90`, `0.5s`, `15m`, `2h` or `30d`, or from a timedelta."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        value = f"{Decimal(repr(value)):f}"
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
+    if not found:
+        raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")
+    seconds = float(found[1]) * _UNITS[found[2]]
+    if seconds > _LONGEST:
+        raise ValueError("is longer than 3650d")
+    return seconds
+
+
+def parse_age(value: object) -> float:
+    """Whoever types 30 hardly means seconds, and whoever types 6m hardly means minutes."""
+    with suppress(ValueError):
+        age, unit = parse_duration(value), str(value).strip().lower()[-1]
+        if not age or unit in "dhs" or isinstance(value, timedelta):
+            return age
+    raise ValueError(f"needs a number of days, hours or seconds, as in {ref('older_than')} 30d")
+
+
+def parse_count(value: object) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", str(value).strip()):
+        raise ValueError("must be a whole number above 0")
+    return int(str(value))
+
+
+def parse_url(text: str) -> str:
+    """An address without the API's own path. The text may hold a secret, so no error quotes it."""
+    text = text.strip()
+    if "@" in text:
+        raise ValueError("must not hold a user or password; give them in their own fields")
+    if re.search(r"[?#\\\s\x00-\x1f\x7f]", text):
+        raise ValueError("must be a plain address, without a query, a space or a backslash")
+    try:
+        parts = urlsplit(text)
+        usable = parts.port != 0 and (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise ValueError("has a host or port that cannot be read") from None
+    if parts.scheme not in ("http", "https") or not usable:
+        raise ValueError("must start with https:// and a host, as in https://hxehost:51029")
+    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    return f"{parts.scheme}://{host}{_API_PATH.sub('', parts.path, count=1)}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

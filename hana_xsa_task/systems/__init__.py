@@ -1,0 +1,23 @@
+"""One client for each kind of system, behind the interface in `model.scheduler`."""
+
+from importlib import import_module
+
+from ..model.scheduler import Scheduler
+from ..output.diagnostics import Log
+from ..settings.caller import Caller
+from ..settings.fields import Connection
+from ..timing.timer import Timer
+from ..transport.connect import connect
+
+CLIENTS = {
+    "job-scheduler": (".job_scheduler.client", "JobScheduler"),
+    "application-jobs": (".application_jobs.client", "ApplicationJobs"),
+}
+
+
+def open_scheduler(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Scheduler:
+    """Imports only the client that is asked for, and sends nothing."""
+    module, name = CLIENTS[fields.system]
+    make = getattr(import_module(module, __name__), name)
+    scheduler: Scheduler = make(connect(fields, caller, timer, log), fields)
+    return scheduler

@@ -1,0 +1,178 @@
+"""The service's replies."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timezone
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic.alias_generators import to_pascal
+
+from ...model.result import LogLine
+from ...model.runs import Run, Schedule, State
+from .. import markers
+
+# Case matters.
+STATUSES = {
+    "S": (State.PENDING, "scheduled"),
+    "P": (State.PENDING, "released"),
+    "Y": (State.PENDING, "ready"),
+    "R": (State.RUNNING, "running"),
+    "c": (State.RUNNING, "being cancelled"),
+    "k": (State.RUNNING, "to be skipped"),
+    "F": (State.SUCCEEDED, "finished"),
+    "W": (State.SUCCEEDED, "finished with warnings"),
+    "A": (State.FAILED, "failed"),
+    "C": (State.FAILED, "cancelled"),
+    "U": (State.FAILED, "user error"),
+    "K": (State.UNKNOWN, "skipped"),
+    "D": (State.UNKNOWN, "deleted"),
+    "X": (State.UNKNOWN, "unknown"),
+}
+_ERROR_TYPES = ("E", "A", "X")
+
+
+def _moment(value: object) -> float | None:
+    """`YYYYMMDDhhmmss` in UTC. Empty, or all zeros, for what has not happened."""
+    found = re.match(r"(\d{4})" + r"(\d\d)" * 5, str(value).strip())
+    try:
+        year, month, day, hour, minute, second = map(int, found.groups() if found else ())
+        return datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp()
+    except ValueError:
+        return None
+
+
+Moment = Annotated[float | None, BeforeValidator(_moment)]
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_pascal, coerce_numbers_to_str=True, defer_build=True
+    )
+
+
+class StatusReply(_Reply):
+    job_name: str = ""
+    job_run_count: str = ""
+    job_status: str | None = None
+    return_code: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.job_name}/{self.job_run_count}"
+
+
+class HeaderReply(_Reply):
+    job_name: str
+    job_run_count: str
+    job_template_name: str
+    job_status: str | None
+    job_text: str | None
+    periodic: Any = None
+    job_crea_date_time: Moment = None
+    job_planned_start_date_time: Moment = None
+    job_start_date_time: Moment = None
+    job_end_date_time: Moment = None
+
+
+COLUMNS = ",".join(map(to_pascal, HeaderReply.model_fields))
+
+
+class Row(NamedTuple):
+    """A listed run. Those of one periodic job have the same `series`."""
+
+    run: Run
+    series: str | None
+
+    @property
+    def awaited(self) -> bool:
+        """Whether it is a future run of a series, which stands for the series and is not live."""
+        return bool(self.series) and self.run.status in ("S", "P")
+
+    def schedule(self) -> Schedule:
+        return Schedule(
+            id=self.run.id,
+            job_id=self.run.job_id,
+            description=self.run.description,
+            active=self.awaited,
+            recurrence="periodic" if self.series else None,
+            due=self.run.due,
+            will_fire=self.awaited,
+        )
+
+
+def row(document: Any) -> Row:
+    header = HeaderReply.model_validate(document)
+    run = Run(
+        job_id=header.job_template_name,
+        schedule_id=f"{header.job_name}/{header.job_run_count}",
+        state=State.UNREAD,
+        attempt=markers.attempt_in(header.job_text or ""),
+        description=header.job_text or "",
+        due=header.job_planned_start_date_time,
+        scheduled=header.job_planned_start_date_time or header.job_crea_date_time,
+        started=header.job_start_date_time,
+        ended=header.job_end_date_time,
+    )
+    series = header.job_name if header.periodic in (True, "X") else None
+    return Row(with_status(run, header.job_status), series)
+
+
+def one_for_each_series(rows: list[Row]) -> list[Schedule]:
+    """A series speaks through its next run or, if it has ended, through its last."""
+
+    def rank(row: Row) -> tuple[bool, float]:
+        moment = row.run.scheduled or 0
+        return (False, moment) if row.awaited else (True, -moment)
+
+    chosen: dict[str, Row] = {}
+    for each in sorted(rows, key=rank):
+        chosen.setdefault(each.series or each.run.id, each)
+    return [each.schedule() for each in chosen.values()]
+
+
+def with_status(run: Run, status: str | None) -> Run:
+    state, words = STATUSES.get(status or "", (State.UNREADABLE, "not known"))
+    return replace(
+        run,
+        run_id=run.schedule_id,
+        state=state,
+        status=status,
+        detail=words,
+        aborting=status == "c",
+    )
+
+
+def with_log(run: Run, header: Any) -> Run:
+    """Add the times, steps and messages of an expanded header, but keep the status."""
+    steps = sorted(_results(header["JobStepSet"]), key=lambda step: int(step["StepNumber"]))
+    log = tuple(line for step in steps for line in _step(step))
+    errors = [line.text for line in log if line.type in _ERROR_TYPES][:3]
+    return replace(
+        run,
+        log=log,
+        error="; ".join(errors),
+        scheduled=run.scheduled or row(header).run.scheduled,
+        started=_moment(header.get("JobStartDateTime")),
+        ended=_moment(header.get("JobEndDateTime")),
+    )
+
+
+def _step(step: Any) -> Iterator[LogLine]:
+    status, code = step.get("StepStatus"), step.get("StepAppRC")
+    _, words = STATUSES.get(status, (None, "not known"))
+    text = f"Step {step['StepNumber']}: {status} / {words}, return code {code}"
+    yield LogLine(type="STEP", text=text)
+    for log in _results(step.get("JobStepLogInfoSet")):
+        messages = log.get("JobLogMessageSet") or {}
+        for message in _results(messages):
+            number = "/".join(str(message[key]) for key in ("MsgId", "MsgNo") if message.get(key))
+            kind, text = str(message.get("MsgType") or ""), str(message.get("MsgText") or "")
+            yield LogLine(type=kind or None, code=number or None, text=text)
+        if "__next" in messages:
+            yield LogLine(text="(More messages are in the Application Jobs app.)")
+
+
+def _results(expanded: Any) -> list[Any]:
+    return list((expanded or {}).get("results", []))

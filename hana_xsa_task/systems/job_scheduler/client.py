@@ -1,0 +1,156 @@
+"""The Job Scheduler as a `Scheduler`. A run is a one-time schedule, and a claim an inactive one."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from ...model.errors import Failure
+from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.scheduler import Traits
+from ...output.text import stamp
+from ...settings import data as job_data
+from ...settings.fields import Connection
+from ...timing.timer import Interrupted
+from ...transport.client import Client
+from .. import markers, sources
+from ..http_system import HttpSystem
+from .reader import Reader
+from .records import Record, snapshot_of
+from .routes import Routes
+
+_YEAR = 365 * 86400
+_LOG_RETENTION = 15 * 86400
+
+
+class JobScheduler(HttpSystem):
+    traits = Traits(
+        reservations_reach="everyone",
+        has_boxes=False,
+        launch_key=markers.launch_key,
+        digest=markers.digest,
+    )
+
+    def __init__(self, client: Client, fields: Connection) -> None:
+        super().__init__(client)
+        self._routes = Routes(client)
+        self._request_timeout = fields.request_timeout
+        self._readers: dict[int | str, Reader] = defaultdict(
+            lambda: Reader(self._routes.read, client.timer)
+        )
+
+    def jobs(self) -> Iterator[Job]:
+        return self._routes.jobs()
+
+    def snapshot(self, name: str) -> Snapshot:
+        taken = self._client.timer.now()
+        job, records = self._routes.job(name)
+        return snapshot_of(job, records, self._client.server_time(taken), taken)
+
+    def with_states(
+        self, snapshot: Snapshot, *, launch: str | None = None, latest: int = 3, live: bool = True
+    ) -> Snapshot:
+        return self._readers[snapshot.job.id].with_states(snapshot, launch, latest, live)
+
+    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
+        if wanted and wanted != sources.LAST:
+            return sources.named(snapshot.listing, wanted)
+        own = list(filter(sources.is_the_jobs_own, snapshot.listing))
+        return own[-1:] if wanted else own
+
+    def parameters_of(self, schedule: Schedule) -> job_data.Data | None:
+        text = schedule.data if isinstance(schedule.data, str) else job_data.dump(schedule.data)
+        return None if text.strip() in ("", "null") else job_data.parse(text)
+
+    def split(self, data: job_data.Data) -> job_data.Steps:
+        return {1: data}
+
+    def encode(self, steps: job_data.Steps) -> str | None:
+        if not steps:
+            return None
+        parameters = job_data.dump(steps[1])
+        job_data.check_size(_start_request("x" * markers.LIMIT, parameters))
+        return parameters
+
+    def reserve(
+        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
+    ) -> Reservation:
+        far_ahead = stamp(self.now() + 10 * _YEAR)
+        body = {"time": far_ahead, "active": False, "description": markers.of_claim(wanted)}
+        return replace(wanted, id=self._routes.add(job, json.dumps(body)).id)
+
+    def discard(self, job: Job, reservation: Reservation) -> None:
+        self._routes.delete(job.id, reservation.id, patience=self._request_timeout)
+
+    def start(
+        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
+    ) -> Run:
+        description = markers.of_attempt(attempt)
+        record = self._routes.add(job, _start_request(description, parameters))
+        return replace(record, description=description, attempt=attempt, active=True, logs=()).run()
+
+    def poll(self, run: Run) -> Run | None:
+        if not (record := self._routes.read(_record_of(run))):
+            return None
+        if record.recurrence and run.state is not State.PENDING:
+            return next((each for each in record.runs() if each.run_id == run.run_id), None)
+        if record.recurrence and record.begun:
+            return record.runs()[-1]
+        return self._readers[run.job_id].run_of(record)
+
+    def withdraw(self, run: Run, settle: float) -> Run | None:
+        assert run.attempt
+        record = _record_of(run)
+        self.switch(record, active=False)
+        self._client.timer.sleep(settle)  # One that had just been picked up fires all the same.
+        after = self._routes.read(record)
+        if not after or after.active or after.begun:
+            return after.run() if after else None
+        withdrawn = replace(after, description=markers.of_attempt(run.attempt, withdrawn=True))
+        with suppress(Failure, Interrupted):
+            self._routes.update(record, active=False, description=withdrawn.description)
+            return withdrawn.run()
+        return replace(withdrawn.run(), unrecorded=True)
+
+    def with_log(self, run: Run) -> Run:
+        return run
+
+    def switch(self, schedule: Schedule, *, active: bool) -> None:
+        self._routes.update(schedule, active=active)
+
+    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[Schedule]:
+        """Oldest first, so that a launch's latest attempt goes last."""
+        before, records = snapshot.now - older_than, {each.id: each for each in snapshot.listing}
+        old = [claim.id for claim in snapshot.reservations if claim.until < before]
+        old += [run.id for attempt, run in snapshot.attempts if attempt.time <= before]
+        return [records[id] for id in old if not records[id].active]
+
+    def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
+        assert isinstance(leftover, Record)
+        if not leftover.attempt:
+            return True  # An expired claim.
+        record, now = self._routes.read(leftover), self.now()
+        if not record or any((run.ended or 0) > now - older_than for run in record.begun):
+            return False
+        expired = record.is_silent and now - leftover.attempt.time > _LOG_RETENTION
+        return expired or record.run().state in (State.SUCCEEDED, State.FAILED, State.WITHDRAWN)
+
+    def delete(self, leftover: Schedule) -> None:
+        self._routes.delete(leftover.job_id, leftover.id)
+
+
+def _record_of(run: Run) -> Record:
+    return Record(
+        id=run.schedule_id,
+        job_id=run.job_id,
+        description=run.description,
+        active=True,
+        recurrence=run.recurrence,
+        attempt=run.attempt,
+    )
+
+
+def _start_request(description: str, parameters: str | None) -> str:
+    data = "" if parameters is None else f',"data":{parameters}'
+    return f'{{"time":"now","active":true,"description":{json.dumps(description)}{data}}}'

@@ -1,0 +1,117 @@
+"""The Job Scheduler's requests. A launch uses only those known to exist on XS Advanced."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from ...model.errors import Failure, Unavailable
+from ...model.runs import Job, Schedule
+from ...model.scheduler import no_such_job
+from ...transport.client import Client
+from ...transport.failures import Refused
+from .records import Record
+from .replies import JobReply, PageReply, ScheduleReply
+
+_JOBS = "/scheduler/jobs"
+_PAGE_SIZE = 100
+
+
+class Routes:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def jobs(self) -> Iterator[Job]:
+        seen: set[int | str] = set()
+        offset = 0
+        while True:
+            path = f"{_JOBS}?page_size={_PAGE_SIZE}&offset={offset}"
+            page = self._client.ask("GET", path, PageReply.model_validate)
+            fresh = [entry.job() for entry in page.results if entry.id not in seen]
+            yield from fresh
+            seen.update(job.id for job in fresh)
+            offset += len(page.results)
+            # An older server ignores paging and sends the whole list each time.
+            if not fresh or (page.total is not None and offset >= page.total):
+                return
+
+    def job(self, name: str) -> tuple[Job, list[Record]]:
+        path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
+
+        def parse(document: Any) -> tuple[Job, list[Record]]:
+            reply = JobReply.model_validate(document)
+            return reply.job(), reply.records()
+
+        def fetch() -> tuple[Job, list[Record]]:
+            try:
+                return self._client.once("GET", path, parse)
+            except Refused as refused:
+                raise self._missing(name, refused) if refused.status == 404 else refused from None
+
+        job, records = self._client.with_retries(fetch)
+        if job.name.casefold() != name.casefold():
+            raise no_such_job(name, self._client.host, [job])
+        return job, records
+
+    def read(self, known: Record) -> Record | None:
+        """The schedule with its logs. None if the scheduler does not know it."""
+
+        def parse(reply: Any) -> Record:
+            found = ScheduleReply.model_validate(reply).record(known.job_id, with_logs=True)
+            if found.id.casefold() != known.id.casefold():
+                raise ValueError("the reply is about another schedule")
+            # A sparse reply must not cost the schedule its marker, or the job would start again.
+            return replace(
+                found,
+                description=found.description or known.description,
+                recurrence=found.recurrence or known.recurrence,
+                attempt=found.attempt or known.attempt,
+            )
+
+        try:
+            path = f"{_path(known.job_id, known.id)}?displayLogs=true"
+            return self._client.ask("GET", path, parse)
+        except Refused as refused:
+            if refused.status != 404:
+                raise
+            return None
+
+    def add(self, job: Job, body: str) -> Record:
+        """Sent once."""
+
+        def parse(reply: Any) -> Record:
+            return ScheduleReply.model_validate(reply).record(job.id)
+
+        return self._client.once("POST", _path(job.id), parse, body)
+
+    def update(self, schedule: Schedule, **changes: object) -> None:
+        def confirm(reply: Any) -> None:
+            if ScheduleReply.model_validate(reply).active != changes["active"]:
+                raise Failure(f"The scheduler did not change schedule {schedule.id}.")
+
+        self._client.ask("PUT", _path(schedule.job_id, schedule.id), confirm, json.dumps(changes))
+
+    def delete(self, job_id: int | str, schedule_id: str, patience: float | None = None) -> None:
+        try:
+            self._client.ask("DELETE", _path(job_id, schedule_id), bool, patience=patience)
+        except Refused as refused:
+            if refused.status != 404:
+                raise
+
+    def _missing(self, name: str, refused: Refused) -> Failure:
+        """A wrong job name and a wrong base URL both give 404. Only one of them has a job list."""
+        with suppress(Failure):
+            jobs = list(self.jobs())
+            if any(job.name == name for job in jobs):  # Its application is restarting.
+                return Unavailable(refused.what, "Check the scheduler's health.")
+            return no_such_job(name, self._client.host, jobs)
+        if refused.said.lower().endswith("job not found"):
+            return no_such_job(name, self._client.host, [])
+        return refused
+
+
+def _path(job_id: int | str, schedule_id: str | None = None) -> str:
+    schedules = f"{_JOBS}/{quote(str(job_id), safe='')}/schedules"
+    return schedules if schedule_id is None else f"{schedules}/{quote(schedule_id, safe='')}"

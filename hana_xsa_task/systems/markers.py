@@ -1,0 +1,79 @@
+"""The marks that we leave in a schedule's description. They are our only memory.
+
+    hana-xsa-task/1 run 57 id=close-2031-03 try=2 at=20310304T050607Z data=3f2a9c1b7e
+    hana-xsa-task/1 withdrawn 57 id=close-2031-03 try=2 at=20310304T050607Z data=3f2a9c1b7e
+    hana-xsa-task/1 claim id=close-2031-03 by=9c1b7e3f2a4d until=20310304T050838Z
+
+This is a stored format: every later release must read version 1 as it is written here.
+"""
+
+import calendar
+import hashlib
+import re
+import time
+
+from ..model.runs import Attempt, Reservation
+
+LIMIT = 120
+"""The longest description that every system stores."""
+_TOOL = "hana-xsa-task/"
+_KEY = r"[A-Za-z0-9_.:+@~-]{1,36}"
+_TIME = r"[1-9]\d{3}(?:0[1-9]|1[0-2])\d\dT\d{6}Z"
+_ATTEMPT = re.compile(
+    rf"{_TOOL}1 (run|withdrawn) (\d{{1,9}}) id=({_KEY}) try=(\d{{1,9}}) at=({_TIME}) data=(\w+)"
+)
+_CLAIM = re.compile(rf"{_TOOL}1 claim id=({_KEY}) by=(\w+) until=({_TIME})")
+
+
+def of_attempt(attempt: Attempt, *, withdrawn: bool = False) -> str:
+    return (
+        f"{_TOOL}1 {'withdrawn' if withdrawn else 'run'} {attempt.sequence} id={attempt.launch} "
+        f"try={attempt.number} at={_write(attempt.time)} data={attempt.digest}"
+    )
+
+
+def of_claim(claim: Reservation) -> str:
+    return f"{_TOOL}1 claim id={claim.launch} by={claim.owner} until={_write(claim.until)}"
+
+
+def attempt_in(description: str) -> Attempt | None:
+    """Like `claim_in`, it finds the marker also if somebody has added a remark."""
+    if not (found := _ATTEMPT.search(description)):
+        return None
+    _, sequence, launch, number, at, data = found.groups()
+    return Attempt(
+        launch=launch, number=int(number), sequence=int(sequence), time=_read(at), digest=data
+    )
+
+
+def is_withdrawn(description: str) -> bool:
+    return bool((found := _ATTEMPT.search(description)) and found[1] == "withdrawn")
+
+
+def claim_in(description: str, id: str) -> Reservation | None:
+    if not (found := _CLAIM.search(description)):
+        return None
+    return Reservation(launch=found[1], owner=found[2], until=_read(found[3]), id=id)
+
+
+def is_ours(description: str) -> bool:
+    """Whether any release of this tool, a later one too, wrote the description."""
+    return _TOOL in description
+
+
+def launch_key(launch_id: str) -> str:
+    """The launch id as markers hold it: itself if it is short and plain, else a digest."""
+    return launch_id if re.fullmatch(_KEY, launch_id) else "~" + digest(launch_id, 32)
+
+
+def digest(text: str, length: int = 10) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def _write(moment: int) -> str:
+    return time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(moment))
+
+
+def _read(text: str) -> int:
+    parts = text[:4], text[4:6], text[6:8], text[9:11], text[11:13], text[13:15]
+    return calendar.timegm(tuple(map(int, parts)))

@@ -1,0 +1,1 @@
+"""Time, waits that a cancel can end, and back-off."""

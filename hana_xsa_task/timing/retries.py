@@ -1,0 +1,65 @@
+"""Trying again with back-off: through an outage, or until something shows."""
+
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
+
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    retry_if_not_result,
+    wait_exponential,
+    wait_random,
+)
+
+from ..model.errors import Outage, Unavailable
+from ..output.diagnostics import Log
+from ..output.text import span
+from .timer import Timer
+
+T = TypeVar("T")
+
+_AFTER_A_FAILURE = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 1)
+_BETWEEN_LOOKS = wait_exponential(multiplier=0.25, max=10)
+
+
+def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Timer, log: Log) -> T:
+    """Repeat `work` while it raises Unavailable, and raise Outage after `patience()` seconds."""
+    began = timer.now()
+
+    def left() -> float:
+        return began + patience() - timer.now()
+
+    def warn(state: RetryCallState) -> None:
+        log.warning(_failure(state).what, next_try_in=span(state.upcoming_sleep))
+
+    def give_up(state: RetryCallState) -> NoReturn:
+        failure, tried = _failure(state), span(timer.now() - began)
+        raise Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
+
+    return Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=lambda state: max(min(_AFTER_A_FAILURE(state), left()), _failure(state).retry_after),
+        stop=lambda state: left() <= 0 or left() < _failure(state).retry_after,
+        before_sleep=warn,
+        sleep=timer.sleep,
+        retry_error_callback=give_up,
+    )(work)
+
+
+def until_found(look: Callable[[], T | None], seconds: float, timer: Timer) -> T | None:
+    """Repeat `look` until it finds something, for the last time after `seconds`."""
+    end = timer.now() + seconds
+    return Retrying(
+        retry=retry_if_not_result(bool),
+        wait=lambda state: min(_BETWEEN_LOOKS(state), end - timer.now()),
+        stop=lambda _: timer.now() >= end,
+        sleep=timer.sleep,
+        retry_error_callback=lambda _: None,
+    )(look)
+
+
+def _failure(state: RetryCallState) -> Unavailable:
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, Unavailable)
+    return error

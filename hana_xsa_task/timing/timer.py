@@ -1,0 +1,92 @@
+"""Every wait goes through a Timer, so that a cancel or a time limit can end it."""
+
+import math
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from .clock import SLICE, Clock
+
+T = TypeVar("T")
+
+
+class Interrupted(BaseException):
+    """A cancel (`signal` is its number) or the time limit (`signal` is None) ended a wait."""
+
+    unclear = True  # Until the request that was cut short is known not to have left.
+
+    def __init__(self, signal: int | None) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
+class Overdue(Exception):
+    """A call did not return in the time that it was given."""
+
+
+class Cancel:
+    """A request to stop. It may come from any thread, and from a signal handler."""
+
+    signal: int | None = None
+
+    def request(self, signal: int) -> None:
+        self.signal = signal
+
+
+class Timer:
+    """Waits on `clock` until `cancel` is requested or `deadline` has come."""
+
+    def __init__(self, clock: Clock | None = None, cancel: Cancel | None = None) -> None:
+        self.clock = clock or Clock()
+        self.cancel = cancel or Cancel()
+        self.now = self.clock.now
+        self.restart()
+
+    def restart(self, deadline: float = math.inf) -> None:
+        self.deadline = deadline
+        self.winding_down = False
+
+    def wind_down(self, seconds: float) -> None:
+        """Grant `seconds` for cleaning up, once. No further cancel cuts them short."""
+        if not self.winding_down:
+            self.winding_down = True
+            self.deadline = self.now() + seconds
+
+    def check(self) -> None:
+        if self.cancel.signal is not None and not self.winding_down:
+            raise Interrupted(self.cancel.signal)
+        if self.now() >= self.deadline:
+            raise Interrupted(None)
+
+    def sleep(self, seconds: float) -> None:
+        end = self.now() + seconds
+        self.check()
+        while (left := min(end, self.deadline) - self.now()) > 0:
+            self.clock.idle(left)
+            self.check()
+        self.check()
+
+    def call(self, work: Callable[[], T], timeout: float) -> T:
+        """Wait for something that blocks. If the wait ends early, `work` may still be going on."""
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        def attempt() -> None:
+            try:
+                results.append(work())
+            except Exception as error:
+                errors.append(error)
+
+        self.check()
+        end = self.now() + timeout
+        worker = threading.Thread(target=attempt, daemon=True)
+        worker.start()
+        while True:
+            worker.join(min(SLICE, end - self.now()))
+            if self.now() >= end:
+                raise Overdue
+            if errors:
+                raise errors.pop()
+            if results:
+                return results.pop()
+            self.check()

@@ -1,0 +1,118 @@
+"""Deliberate faults in the safety rules, each of which a test must catch.
+
+    python -m tests.sabotage [WORD...]
+
+Each fault is made in a copy of the checkout. Words choose the faults whose names have them.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from .rig import ROOT
+
+SIMULATION = "test_every_promise_holds"
+
+
+class Sabotage(NamedTuple):
+    """`old` becomes `new` in `file`. Each of `tests` must then fail."""
+
+    file: str
+    old: str
+    new: str
+    tests: list[str]
+
+
+FAULTS = {
+    "a claim is dropped while a start is in doubt": Sabotage(
+        "launch/flow.py",
+        "if not isinstance(self._tracker.state, InDoubt):",
+        "if True:",
+        ["test_the_claim_of_an_unclear_start", SIMULATION],
+    ),
+    "no check for an old look": Sabotage(
+        "launch/reserve.py",
+        "if began - snapshot.taken > max(",
+        "if -1 > max(",
+        ["test_a_look_that_rode_out_an_outage"],
+    ),
+    "no check for a slow claim": Sabotage(
+        "launch/reserve.py",
+        "if self._timer.now() - began >= _TIME_TO_START * timeout:",
+        "if False:",
+        ["test_no_start_follows_a_claim_that_took_too_long"],
+    ),
+    "the transport always says: not sent": Sabotage(
+        "transport/wire.py",
+        "self._explain(error, exchange.sent)",
+        "self._explain(error, False)",
+        ["test_an_unclear_start_that_worked"],
+    ),
+    "never starting": Sabotage(
+        "launch/reserve.py",
+        "return nobody_moved(snapshot, after, self._request)",
+        "return False",
+        [SIMULATION],
+    ),
+    "never restarting": Sabotage(
+        "launch/decide.py",
+        "run.state in (State.FAILED, State.WITHDRAWN)",
+        "False",
+        ["test_a_re_run_after_a_failure", SIMULATION],
+    ),
+    "no claim": Sabotage(
+        "launch/reserve.py", "if not self._has_rivals or not (", "if True or not (", [SIMULATION]
+    ),
+    "an unclear start is sent again": Sabotage(
+        "launch/flow.py",
+        "run = self._recover(attempt, error)",
+        "self._tracker.nothing_started(); raise",
+        [SIMULATION],
+    ),
+    "overrides are not sent": Sabotage(
+        "settings/overrides.py", "    return changed\n", "    return steps\n", [SIMULATION]
+    ),
+    "other data passes for a success": Sabotage(
+        "launch/decide.py",
+        "if attempt.digest != request.digest and",
+        "if False and",
+        ["test_other_data_under_the_same_id", SIMULATION],
+    ),
+    "schedules that disagree are copied": Sabotage(
+        "launch/parameters.py",
+        "and (errors or keys):",
+        "and False:",
+        ["test_an_old_one_off_with_other_data"],
+    ),
+}
+
+
+def survivors(fault):
+    """The tests that pass in spite of the fault."""
+    with tempfile.TemporaryDirectory() as folder:
+        ignored = shutil.ignore_patterns(".*", "dist", "__pycache__")
+        copy = shutil.copytree(ROOT, Path(folder, "checkout"), ignore=ignored)
+        path = copy / "hana_xsa_task" / fault.file
+        path.write_text(path.read_text("utf-8").replace(fault.old, fault.new), "utf-8")
+        return [test for test in fault.tests if not fails(test, copy)]
+
+
+def fails(test, checkout):
+    [file] = [path for path in checkout.glob("tests/test_*.py") if test in path.read_text("utf-8")]
+    command = [sys.executable, "-m", "pytest", "-x", "-n0", file, "-k", test]
+    return subprocess.run(command, cwd=checkout, capture_output=True).returncode == 1
+
+
+if __name__ == "__main__":
+    names = [name for name in FAULTS if all(word in name for word in sys.argv[1:])]
+    missed = 0
+    with ThreadPoolExecutor(2) as pool:
+        for name, passed in zip(names, pool.map(survivors, map(FAULTS.get, names)), strict=True):
+            missed += bool(passed)
+            verdict, tests = ("MISSED", passed) if passed else ("caught", FAULTS[name].tests)
+            print(f"{verdict}: {name}, by {' and '.join(tests)}", flush=True)
+    sys.exit(bool(missed))
