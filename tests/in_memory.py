@@ -8,6 +8,7 @@ import json
 import math
 from dataclasses import replace
 
+from hana_xsa_task.mock.messages import Request
 from hana_xsa_task.model.errors import Failure, Unavailable
 from hana_xsa_task.model.result import LogLine
 from hana_xsa_task.model.runs import Job, Run, Schedule, Snapshot, State
@@ -131,7 +132,7 @@ class InMemory:
 
     def _once(self, action, effect):
         self._timer.check()
-        fault = self._mock._server.fault_for(action, None)
+        fault = self._mock._server.fault_for(action, Request("", "", {}))
         lost = fault.status or fault.drop or fault.cut or fault.body is not None
         with self._mock.service.world() as world:
             if fault.takes_effect_after is not None:

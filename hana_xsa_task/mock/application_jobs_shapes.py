@@ -32,8 +32,15 @@ class Row:
         return {"JobName": name, "JobRunCount": f"{self.number:08}"}
 
     @property
+    def due(self) -> float | None:
+        schedule, ahead = self.schedule, self.number - len(self.schedule.runs)
+        return schedule.due and schedule.due + ahead * (schedule.every or 0)
+
+    @property
     def status(self) -> str:
-        run, due = self.run, self.schedule.due
+        run, due = self.run, self.due
+        if self.schedule.skips_next and self.number == len(self.schedule.runs):
+            return "k"
         if not run:
             return "Y" if due is not None and due <= self.world.now else "S"
         if not self.world.shows(run):
@@ -52,7 +59,7 @@ class Row:
             "JobStatus": self.status,
             "Periodic": schedule.recurring,
             "JobCreaDateTime": _time(run.scheduled if run else schedule.created),
-            "JobPlannedStartDateTime": _time(run.scheduled if run else schedule.due),
+            "JobPlannedStartDateTime": _time(run.scheduled if run else self.due),
             "JobStartDateTime": _time(run.started if run else None),
             "JobEndDateTime": _time(run.ended if run else None),
         }
@@ -92,7 +99,8 @@ def rows(job: Job, world: World) -> Iterator[Row]:
 
 def rows_of(schedule: Schedule, world: World) -> list[Row]:
     awaited = schedule.active and (schedule.recurring or not schedule.runs)
-    return [Row(schedule, number, world) for number in range(len(schedule.runs) + awaited)]
+    count = len(schedule.runs) + awaited * schedule.future_runs
+    return [Row(schedule, number, world) for number in range(count)]
 
 
 def _time(moment: float | None) -> str:

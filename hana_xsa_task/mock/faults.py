@@ -11,9 +11,9 @@ class Script:
     seen: int = 0
     began: float | None = None
 
-    def hits(self, action: Action, now: float) -> bool:
+    def hits(self, action: Action, target: str, now: float) -> bool:
         fault = self.fault
-        if fault.on not in ("any", action):
+        if fault.on not in ("any", action) or fault.about not in target:
             return False
         self.seen += 1
         if self.seen <= fault.skip:

@@ -46,6 +46,8 @@ class SchedulePlan(_Model):
     every: Annotated[float, Field(ge=0.1)] = 86400
     ends_in: Annotated[float, Field(ge=-1e9, le=1e9)] | None = None
     ran: list[PastRun] = []
+    future_runs: Annotated[int, Field(ge=1, le=10_000)] = 1
+    skips_next: bool = False
 
 
 class JobPlan(_Model):
@@ -59,6 +61,7 @@ class JobPlan(_Model):
     runs: Annotated[list[RunPlan], Field(min_length=1)] = [RunPlan()]
     schedules: list[SchedulePlan] = []
     parameters: list[str] | None = None
+    description_limit: int | None = None
     check_warning: str = ""
     check_changes: bool = False
 
@@ -92,6 +95,7 @@ class Fault(_Model):
     """
 
     on: Action = "any"
+    about: str = ""
     when: Literal["before", "after"] = "before"
     skip: int = 0
     times: int | None = 1
@@ -102,6 +106,7 @@ class Fault(_Model):
     body: str | None = None
     drop: bool = False
     cut: bool = False
+    repeat: bool = False
     trickle: Seconds = 0
     takes_effect_after: Seconds | None = None
     call: Callable[[], object] | None = None
@@ -113,6 +118,7 @@ class Scenario(_Model):
     job_user: str = "CB9980000001"
     token_life: Seconds = 43199
     clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
+    date_lag: Seconds = 0
     quirks: Quirks = Quirks()
     jobs: list[JobPlan] = []
     faults: list[Fault] = []

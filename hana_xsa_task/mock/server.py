@@ -34,7 +34,7 @@ class Server(socketserver.ThreadingTCPServer):
     def fault_for(self, action: Action, request: Request) -> Fault:
         with self.service.world() as world:
             self.requests.append((action, request))
-            hits = [script.fault for script in self.scripts if script.hits(action, world.now)]
+            hits = [s.fault for s in self.scripts if s.hits(action, request.target, world.now)]
         return hits[0] if hits else _NO_FAULT
 
     def pause(self, seconds: float) -> None:
@@ -77,6 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _respond(self, request: Request, fault: Fault) -> Response:
         service = self.server.service
         response = service.answer(request) if fault.when == "after" else None
+        if fault.repeat:  # As a gateway does that takes a slow reply for none.
+            service.answer(request)
         late = fault.takes_effect_after
         if late is not None and not response:
             service.answer_later(request, late)

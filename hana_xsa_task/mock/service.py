@@ -20,6 +20,7 @@ class Service:
     def __init__(self, scenario: Scenario, clock: Clock) -> None:
         self._clock = clock
         self._skew = scenario.clock_skew
+        self._date_lag = scenario.date_lag
         self._lock = threading.RLock()
         self._world = World(scenario, clock.wall() + self._skew)
         self.gate = Gate(scenario, self._world)
@@ -47,7 +48,7 @@ class Service:
     def answer(self, request: Request) -> Response:
         with self.world() as world:
             response = self._carry_out(request)
-            response.headers["Date"] = formatdate(world.now, usegmt=True)
+            response.headers["Date"] = formatdate(world.now - self._date_lag, usegmt=True)
             return response
 
     def answer_later(self, request: Request, seconds: float) -> None:

@@ -44,6 +44,8 @@ class Schedule:
     every: float | None = None
     end_time: float | None = None
     listed_from: float = 0
+    future_runs: int = 1
+    skips_next: bool = False
     next_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     runs: list[Execution] = field(default_factory=list)
 
@@ -95,6 +97,7 @@ class World:
         self, job: Job, rule: tuple[str, str], description: str, data: str | None, due: float | None
     ) -> Schedule:
         """Add it switched off."""
+        description = description[: job.plan.description_limit]
         schedule = Schedule(
             str(uuid.uuid4()), job, rule, description, data, False, self.now, self.now, due
         )
@@ -171,6 +174,7 @@ class World:
         schedule = self.add_schedule(job, rule, plan.description, data, due)
         schedule.every, schedule.end_time = plan.every, self._in(plan.ends_in)
         schedule.active, schedule.listed_from = plan.active, 0
+        schedule.future_runs, schedule.skips_next = plan.future_runs, plan.skips_next
         if spent:
             schedule.created = schedule.modified = self.now - plan.ran[0].ago
         for past in plan.ran:

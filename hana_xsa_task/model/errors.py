@@ -25,6 +25,9 @@ class Invalid(Exception):
 class Failure(Exception):
     """Trying again will not help. `unclear`: the server may have carried the request out."""
 
+    status = 0
+    """The HTTP status behind it, if there is one."""
+
     def __init__(self, what: str, advice: str = "", *, unclear: bool = False) -> None:
         super().__init__(what)
         self.what = what

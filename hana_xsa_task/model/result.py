@@ -90,7 +90,7 @@ class Progress:
 
 EventKind = Literal[
     "launch", "plan", "data", "switched_off", "waiting", "started", "attached", "status",
-    "alive", "warning", "stopping",
+    "alive", "warning", "stopping", "withdrawn",
 ]  # fmt: skip
 
 

@@ -17,5 +17,10 @@ class Caller:
     """What its user calls each field."""
     cancel: Cancel = field(default_factory=Cancel)
     prompt: Prompt | None = None
+    unfinished: str | None = None
+    """The schedule id of an earlier try whose end the caller never saw.
+
+    If the scheduler no longer lists it, the launch starts nothing unless it is told to run again.
+    """
     inherited: Collection[str] = ()
     """The fields that came from the environment, and so may be meant for another system."""

@@ -35,7 +35,9 @@ def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Ti
 
     def give_up(state: RetryCallState) -> NoReturn:
         failure, tried = _failure(state), span(timer.now() - began)
-        raise Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
+        outage = Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
+        outage.status = failure.status
+        raise outage
 
     return Retrying(
         retry=retry_if_exception_type(Unavailable),

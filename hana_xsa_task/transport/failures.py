@@ -7,10 +7,13 @@ from ..model.errors import Failure
 from ..timing.timer import Interrupted
 
 
+class TooLarge(Failure):
+    """The reply is beyond our size limit."""
+
+
 class Refused(Failure):
     """The server understood the request and said no. `code` is the API's own error code."""
 
-    status = 0
     code = ""
     said = ""
     headers: dict[str, str]

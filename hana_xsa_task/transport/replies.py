@@ -63,7 +63,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         unavailable = Unavailable(
             what, "Check the scheduler's health.", unclear=not asks_to_wait(reply)
         )
-        unavailable.retry_after = wait
+        unavailable.status, unavailable.retry_after = reply.status, wait
         return unavailable
     advice = {
         403: "Check the user's authorisations.",

@@ -14,6 +14,7 @@ from ..output.text import ref, span
 from ..settings.values import is_loopback
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
+from .failures import TooLarge
 from .session import Exchange, Session
 
 REPLY_LIMIT = 64 * 1024 * 1024
@@ -77,7 +78,7 @@ class Wire:
         for chunk in response.iter_content(256 * 1024):
             body += chunk
             if len(body) > REPLY_LIMIT:
-                raise Failure(
+                raise TooLarge(
                     f"{self.host} sent a reply larger than {REPLY_LIMIT >> 20} MiB.",
                     "Prune the job's old schedules, or have the job log less.",
                     unclear=True,

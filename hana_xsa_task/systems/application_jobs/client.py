@@ -46,6 +46,9 @@ class ApplicationJobs(HttpSystem):
         self._job_user = fields.job_user if isinstance(fields, Fields) else None
         _check_length(job_user=self._job_user or "")
 
+    def close(self) -> None:
+        self._odata.close()
+
     def jobs(self) -> Iterator[Job]:
         def template(row: Any) -> Job:
             name = str(row["JobTemplateName"])

@@ -43,6 +43,9 @@ class OData:
             if rows and link:  # Only its query is used: a link may name any host.
                 path = f"{path.partition('?')[0]}?{urlsplit(link).query}"
 
+    def close(self) -> None:
+        self._client.close()
+
     def post(self, path: str, read: Callable[[Any], T]) -> T:
         """Carried out at most once: a POST that is refused for its token does nothing."""
         try:

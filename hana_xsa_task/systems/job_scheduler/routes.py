@@ -37,7 +37,7 @@ class Routes:
             if not fresh or (page.total is not None and offset >= page.total):
                 return
 
-    def job(self, name: str) -> tuple[Job, list[Record]]:
+    def job(self, name: str, patience: float | None = None) -> tuple[Job, list[Record]]:
         path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
 
         def parse(document: Any) -> tuple[Job, list[Record]]:
@@ -50,12 +50,12 @@ class Routes:
             except Refused as refused:
                 raise self._missing(name, refused) if refused.status == 404 else refused from None
 
-        job, records = self._client.with_retries(fetch)
+        job, records = self._client.with_retries(fetch, patience)
         if job.name.casefold() != name.casefold():
             raise no_such_job(name, self._client.host, [job])
         return job, records
 
-    def read(self, known: Record) -> Record | None:
+    def read(self, known: Record, patience: float | None = None) -> Record | None:
         """The schedule with its logs. None if the scheduler does not know it."""
 
         def parse(reply: Any) -> Record:
@@ -72,7 +72,7 @@ class Routes:
 
         try:
             path = f"{_path(known.job_id, known.id)}?displayLogs=true"
-            return self._client.ask("GET", path, parse)
+            return self._client.ask("GET", path, parse, patience=patience)
         except Refused as refused:
             if refused.status != 404:
                 raise
