@@ -1,6 +1,9 @@
 """The one path from inputs to an exit code, for every command and both templates."""
 
+import math
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -9,8 +12,9 @@ from .model.result import Outcome, Result, Verdict, cancelled
 from .output import diagnostics
 from .output.page import Page
 from .output.report import Report
+from .output.streams import wait_for_readers
 from .settings.caller import Caller
-from .settings.fields import Model
+from .settings.fields import FIELDS, Model
 from .timing.timer import Interrupted
 
 Answer = TypeVar("Answer", Result, Page)
@@ -26,9 +30,12 @@ def execute(
 ) -> Answer:
     """Read the fields, act on them and report the answer. `refuse` makes one of any trouble."""
     log = diagnostics.Log(caller.labels)
+    patience, deadline = FIELDS["outage_timeout"].default, math.inf
     try:
         with catch_all(log):
             fields = read()
+        patience = fields.outage_timeout
+        deadline = time.monotonic() + (getattr(fields, "timeout", None) or math.inf)
         with (
             diagnostics.shown(fields.log_level, report.diagnostic, as_json=fields.as_json),
             catch_all(log),
@@ -37,7 +44,13 @@ def execute(
     except (Invalid, Failure, Interrupted) as trouble:
         answer = refuse(trouble)
     answer = replace(answer, status_description=log.readable(answer.status_description))
-    report.answer(answer)
+    # A launch clears the request for a cancel once it has served it.
+    served = isinstance(answer, Result) and answer.outcome is Outcome.CANCELLED
+    with suppress(Exception):  # No trouble with the output may change the exit code.
+        report.answer(answer)
+        wait_for_readers(
+            patience, lambda: served or bool(caller.cancel.signal) or time.monotonic() >= deadline
+        )
     return answer
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import click
 
 from ..mock import Fault, MockScheduler
-from ..output.report import write
+from ..output.streams import wait_for_readers, write
 from ..timing.timer import Timer
 from .display import paint
 from .options import squeezed
@@ -60,6 +60,7 @@ def play(run: click.Command, timer: Timer) -> int:
                 exit_code = click.Command.invoke(run, context)
             executions = len(mock.executions) - before
             write(sys.stdout, f"Executions that the mock counted: {executions}.\n")
+            wait_for_readers()
             if (exit_code, executions) != (act.exit_code, act.executions):
                 return 1
     return 0

@@ -12,8 +12,10 @@ import click
 
 from ..model.result import Event, Outcome, Result
 from ..output.diagnostics import Log
+from ..output.document import json_pieces
 from ..output.page import Page
-from ..output.report import Report, verdict, write
+from ..output.report import Report, verdict
+from ..output.streams import is_behind, write, write_pieces
 from ..output.text import bar, printable, span
 
 _BAR = 20
@@ -52,7 +54,7 @@ class JsonReport(Report):
             Log({}).info(event.message, **event.identity())
 
     def answer(self, answer: Result | Page) -> None:
-        write(sys.stdout, answer.to_json() + "\n")
+        write_pieces(sys.stdout, json_pieces(answer))
 
 
 class TerminalReport(Report):
@@ -112,7 +114,8 @@ class TerminalReport(Report):
     def _tick(self) -> None:
         while not self._closed.wait(0.25):
             with self._lock:
-                self._draw(self._live_line())
+                if not is_behind():  # A paused terminal must not collect stale lines.
+                    self._draw(self._live_line())
 
     def _live_line(self) -> str:
         if not self._state or self._closed.is_set():

@@ -10,7 +10,8 @@ from ..operations.session import Session
 from ..output import tables
 from ..output.diagnostics import Log
 from ..output.page import Page
-from ..output.report import Report, write
+from ..output.report import Report
+from ..output.streams import write
 from ..output.text import bar
 from ..settings.fields import Connection, Fields, Model
 from ..transport.connect import account

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from ..timing.timer import Interrupted, Timer
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGBREAK")  # The last is Ctrl-Break, on Windows.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # The last is Ctrl-Break, on Windows.
 
 
 def cancel_on_signals(timer: Timer) -> None:
@@ -30,8 +30,11 @@ def interrupting(timer: Timer) -> Iterator[None]:
 
 def _handle(action: Callable[[int], None]) -> None:
     def handler(number: int, _: object) -> None:
-        action(signal.SIGTERM if number == signal.SIGTERM else signal.SIGINT)
+        action(signal.SIGINT if signal.Signals(number).name == "SIGBREAK" else number)
 
     for name in _NAMES:
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), handler)
+        if not (number := getattr(signal, name, None)):
+            continue
+        # Whoever starts us under nohup wants the launch to outlive the terminal.
+        if name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)

@@ -1,32 +1,15 @@
 """A launch or a page as plain lines, for people and for an agent's task output."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TextIO
 
 from ..model.result import Event, LogLine, Result
 from .page import Page
+from .streams import write, write_pieces
 from .text import printable
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-
-
-def write(stream: TextIO | None, text: str, *, flush: bool = True) -> None:
-    """Write in any console encoding. A closed pipe or a full disk must not change the verdict."""
-    if stream is None:
-        return
-    encoding = getattr(stream, "encoding", None) or "utf-8"
-    try:
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        if flush:
-            stream.flush()
-    except (OSError, ValueError):
-        # Python would try the same write again as it exits, and turn the exit code into 120.
-        with suppress(OSError, ValueError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Report:
@@ -43,9 +26,8 @@ class Report:
         write(sys.stderr, printable(text) + "\n")
 
     def answer(self, answer: Result | Page) -> None:
-        for line in answer.lines if isinstance(answer, Page) else _dashboard(answer):
-            write(sys.stdout, printable(line) + "\n", flush=False)
-        write(sys.stdout, "")
+        lines = answer.lines if isinstance(answer, Page) else _dashboard(answer)
+        write_pieces(sys.stdout, (printable(line) + "\n" for line in lines))
         if isinstance(answer, Result):
             self.verdict(answer)
         elif answer.status_description:

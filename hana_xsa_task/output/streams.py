@@ -1,0 +1,102 @@
+"""Writing to standard output and standard error, without ever waiting for their readers."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+from ..timing.clock import SLICE
+from .background import Worker
+
+_GRACE = 0.75  # With the time that a launch takes to stop, this stays within the promised 5 s.
+_CHUNK = 4096
+
+
+class _Writer(Worker):
+    """Writes to one file, pipe or terminal. Two streams that share it keep their order."""
+
+    last_progress = 0.0
+
+    def copy(self, pieces: Iterable[str], stream: TextIO) -> None:
+        # Python flushes `stream` as it exits, and would wait for a write that is stuck in it.
+        with (
+            _never_failing(stream),
+            open(
+                stream.fileno(),
+                "w",
+                encoding=stream.encoding,
+                errors="backslashreplace",
+                closefd=False,
+            ) as file,
+        ):
+            for piece in pieces:
+                for start in range(0, len(piece), _CHUNK):
+                    file.write(piece[start : start + _CHUNK])
+                    self.last_progress = time.monotonic()
+
+
+_writers: dict[tuple[int, int], _Writer] = {}
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    write_pieces(stream, [text])
+
+
+def write_pieces(stream: TextIO | None, pieces: Iterable[str]) -> None:
+    """Return at once. Each piece is made only when the reader has taken the one before it."""
+    if stream is None:
+        return
+    with suppress(Exception):  # There may be no memory left for a thread.
+        if writer := _writer(stream):
+            writer.submit(lambda: writer.copy(pieces, stream))
+        else:
+            with _never_failing(stream):
+                for piece in pieces:
+                    stream.write(piece.encode(errors="backslashreplace").decode())
+                stream.flush()
+
+
+def is_behind() -> bool:
+    """Whether anything is still waiting to be written."""
+    return bool(_busy())
+
+
+def wait_for_readers(patience: float = 0, hurry: Callable[[], bool] = lambda: False) -> None:
+    """Wait until all is written, no reader has taken anything for `patience` seconds, or a short
+    grace has passed since `hurry()` came true."""
+    began = unhurried = time.monotonic()
+    while busy := _busy():
+        now = time.monotonic()
+        if not hurry():
+            unhurried = now
+        progress = max(began, *(writer.last_progress for writer in busy))
+        if (left := min(progress + max(patience, _GRACE), unhurried + _GRACE) - now) <= 0:
+            return
+        busy[0].idle.wait(min(left, SLICE))
+
+
+def _busy() -> list[_Writer]:
+    return [writer for writer in list(_writers.values()) if not writer.idle.is_set()]
+
+
+def _writer(stream: TextIO) -> _Writer | None:
+    """None for a stream that has no file behind it."""
+    try:
+        status = os.fstat(stream.fileno())
+    except (AttributeError, OSError):
+        return None
+    file = status.st_dev, status.st_ino
+    return _writers.get(file) or _writers.setdefault(file, _Writer())
+
+
+@contextmanager
+def _never_failing(stream: TextIO) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        pass  # A reader such as `head` has all that it wants.
+    except Exception as error:
+        if stream is not sys.stderr:
+            write(sys.stderr, f"The output is incomplete: {error!r}. The exit code stands.\n")
