@@ -14,7 +14,7 @@ from keyring.backends import null
 from hana_xsa_task.transport import service_key
 
 from . import keyrings
-from .rig import JOB, ROOT
+from .rig import ABAP, JOB, ROOT
 
 NO_PASSWORD = {"HANA_XSA_PASSWORD": ""}
 
@@ -34,6 +34,15 @@ def test_login_checks_and_stores_a_password_that_run_uses_until_logout(xsa, syst
     assert rig.run(**NO_PASSWORD).code == 0
     assert [rig.cli("logout").code, rig.cli("logout").code, vault] == [0, 0, {}]
     assert rig.run(**NO_PASSWORD).code == 20
+
+
+def test_the_keyring_entry_has_the_client_but_not_the_language(xsa, vault):
+    rig = xsa(system=ABAP)
+    url = f"{rig.mock.url}?sap-client=100"
+    assert rig.cli("login", "--base-url", f"{url}&sap-language=FR").code == 0
+    assert rig.cli("login", "--base-url", f"{rig.mock.url}?sap-language=FR").code == 0
+    assert [name for name, _ in vault] == [f"hana-xsa-task:{url}", f"hana-xsa-task:{rig.mock.url}"]
+    assert rig.run("--base-url", f"{url}&sap-language=DE", **NO_PASSWORD).code == 0
 
 
 def test_login_does_not_trust_a_keyring_that_forgets(xsa, monkeypatch):
@@ -109,6 +118,9 @@ KEY = {"url": "https://scheduler.invalid", "user": "u", "password": "hush"}
         (KEY | {"password": None}, "has no password"),
         (KEY | {"password": 1234}, "not text"),
         (KEY | {"url": "https://u:hush@scheduler.invalid"}, "its url must not hold"),
+        (KEY | {"url": "https://scheduler.invalid?sap-client=100"}, "must have no query"),
+        (binding({"url": KEY["url"]}), "Identity Authentication, which is not supported"),
+        ({"url": KEY["url"], "clientid": "c", "clientsecret": "hush"}, "Identity Authentication"),
         (KEY | {"uaa": {"clientid": "c"}}, "has no uaa.clientsecret"),
         (
             KEY | {"uaa": {"clientid": "c", "clientsecret": "hush", "url": "http://uaa.invalid"}},
@@ -158,6 +170,22 @@ def test_a_refused_token_is_renewed_once(xsa, with_key):
     before = len(rig.actions)
     assert with_key(rig, rig.mock.service_key()).code == 1
     assert rig.actions[before:] == ["token", "list", "token", "list"]
+
+
+def test_a_secret_with_a_plus_and_a_percent_escape_earns_a_token(xsa, with_key):
+    rig = xsa(scenario={"client_secret": "hush+hush%41="})
+    assert with_key(rig, rig.mock.service_key()).code == 0
+    rig.fault(on="token", status=400, body="You sent client_secret=hush%2bhush%2541%3D")
+    assert "hush" not in with_key(rig, rig.mock.service_key()).everything
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 407])
+def test_a_login_that_the_token_service_refuses_is_not_repeated(xsa, with_key, status):
+    rig = xsa()
+    rig.fault(on="start", call=rig.mock.revoke_tokens)
+    rig.fault(on="token", skip=1, times=None, status=status)
+    ran = with_key(rig, rig.mock.service_key())
+    assert (ran.code, rig.actions.count("token")) == (1, 2)
 
 
 def test_trouble_with_the_token_service_is_not_blamed_on_the_job(xsa, with_key):

@@ -1,10 +1,13 @@
 """Lost replies, outages and rate limits."""
 
+import json
 import socket
 
 import pytest
 
 from hana_xsa_task.transport import wire
+
+from .rig import ABAP
 
 UNCLEAR = {
     "502": {"when": "after", "status": 502},
@@ -15,6 +18,9 @@ UNCLEAR = {
     "garbage": {"when": "after", "body": "{}"},
     "redirect": {"when": "after", "status": 303},
     "a proxy's own 499": {"when": "after", "status": 499},
+    "a gateway's 400": {"when": "after", "status": 400},
+    "a gateway's 403": {"when": "after", "status": 403},
+    "a gateway's 405": {"when": "after", "status": 405},
     "closed, and late": {"drop": True, "takes_effect_after": 9},
     "late after 503": {"status": 503, "takes_effect_after": 1},
     "late after 504": {"status": 504, "takes_effect_after": 55},
@@ -58,19 +64,29 @@ def test_a_start_that_was_turned_away_is_tried_again_after_a_fresh_look(either, 
 
 
 @pytest.mark.parametrize("status", [400, 403, 413])
-def test_a_start_that_is_refused_is_not_started(over_http, status):
-    rig = over_http()
-    rig.fault(on="start", status=status, times=None)
+def test_a_start_that_is_refused_is_not_started(either, status):
+    rig = either()
+    refusal = {"code": status, "message": "No", "type": "Refused"}
+    if rig.system == ABAP:
+        refusal = {"error": {"code": "APJ_RT/077", "message": {"value": "No"}}}
+    rig.fault(on="start", status=status, times=None, body=json.dumps(refusal))
     assert rig.run("--json").json["outcome"] == "not_started"
     assert (rig.actions.count("start"), rig.claims) == (1, [])
 
 
-@pytest.mark.parametrize(("on", "status"), [("start", 429), ("claim", 500)])
+@pytest.mark.parametrize(("on", "status"), [("start", 503), ("claim", 500)])
 def test_starts_that_keep_failing_are_given_up_after_the_outage_timeout(xsa, on, status):
     rig = xsa()
-    rig.fault(on=on, status=status, times=None)
+    rig.fault(on=on, status=status, times=None, headers={"Retry-After": "0"})
     assert (rig.run("--outage-timeout", "2m").code, round(rig.clock.now())) == (1, 120)
     assert not rig.claims
+
+
+def test_under_a_rate_limit_the_last_try_ends_within_five_gaps_of_the_outage_timeout(xsa):
+    rig = xsa()
+    rig.fault(on="start", status=429, times=None)
+    assert (rig.run("--outage-timeout", "2m").code, rig.claims) == (1, [])
+    assert 120 <= rig.clock.now() <= 120 + 5 * 3
 
 
 def test_a_claim_whose_reply_is_lost_is_found_and_used(xsa):

@@ -88,6 +88,16 @@ def test_insecure_skips_the_check_and_says_so_once(over_tls, recwarn):
     assert not [each for each in recwarn if "Insecure" in each.category.__name__]
 
 
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+def test_a_peer_that_wants_a_client_certificate_is_named_at_once(xsa, version):
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trustme.CA().issue_cert("127.0.0.1").configure_cert(server)
+    server.verify_mode, server.maximum_version = ssl.CERT_REQUIRED, version
+    last = refused_at_once(xsa(tls=server), "--insecure")
+    assert "refused the TLS connection with the alert" in last
+    assert "client certificate" in last
+
+
 def test_tls_to_a_plain_port_is_explained(xsa):
     rig = xsa()
     assert "does not speak TLS" in rig.run("--base-url", rig.mock.url.replace("http", "https")).last
@@ -164,6 +174,17 @@ def test_a_secret_is_hidden_at_any_offset_in_base64(secret, before, after):
     secrets, padded = Secrets(), before + secret.encode() + after
     secrets.add(secret)
     assert "***" in secrets.hide(base64.b64encode(padded).decode())
+
+
+@given(st.data(), st.sampled_from(["hush/hush@hush=1", "a/b@c=", "größer 100%41"]))
+def test_a_secret_is_hidden_in_any_mix_of_percent_escapes(data, secret):
+    def spell(character):
+        escape = "%" + character.encode().hex("%")
+        return data.draw(st.sampled_from([character, escape, escape.upper()]))
+
+    secrets = Secrets()
+    secrets.add(secret)
+    assert secrets.hide(f"?password={''.join(map(spell, secret))}&") == "?password=***&"
 
 
 def test_a_short_password_does_not_riddle_the_ids(xsa):

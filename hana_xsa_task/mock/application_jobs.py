@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from . import batch
 from .application_jobs_shapes import Document, Row, rows, rows_of
-from .gate import Gate
 from .messages import Rejection, Request, Response, Route, json_response
 from .scenario import Action
 from .world import Job, World
@@ -26,10 +26,17 @@ def _reject(code: str, message: str) -> Rejection:
     return Rejection(json_response(400, {"error": error}))
 
 
+def _nested(response: Response) -> Response:
+    """The same error, as the cause of one that says nothing."""
+    error = json.loads(response.body)["error"]
+    cause = {"code": error["code"], "message": error["message"]["value"], "severity": "error"}
+    outer = {"code": "SY/530", "message": {"lang": "en", "value": "An exception was raised."}}
+    return json_response(400, {"error": outer | {"innererror": {"errordetails": [cause]}}})
+
+
 class ApplicationJobsApi:
-    def __init__(self, world: World, gate: Gate, job_user: str) -> None:
+    def __init__(self, world: World, job_user: str) -> None:
         self._world = world
-        self._gate = gate
         self._job_user = job_user
         self._routes: dict[str, tuple[Action, Callable[[Request], Response]]] = {
             "GET ": ("token", self._service_document),
@@ -47,24 +54,33 @@ class ApplicationJobsApi:
 
     def route(self, request: Request) -> Route | None:
         found = re.match(rf"{_ROOT}(?:$|/(\w*\(?))", request.path)
+        if (request.method, request.path) == ("POST", f"{_ROOT}/$batch"):
+            return self._batch(request)
         if not found or not (route := self._routes.get(f"{request.method} {found[1] or ''}")):
             return None
         action, handler = route
 
         def handle() -> Response:
-            if request.method == "POST" and not self._gate.in_session(request):
-                return Response(403, b"CSRF token validation failed", {"X-CSRF-Token": "Required"})
-            response = handler(request)
+            try:
+                response = handler(request)
+            except Rejection as rejection:
+                response = rejection.response
+                response = _nested(response) if self._world.quirks.nested_errors else response
             if "json" not in request.headers.get("accept", ""):
                 return Response(response.status, b"<feed/>", {"Content-Type": "application/xml"})
             return response
 
         return action, handle
 
+    def _batch(self, request: Request) -> Route:
+        inner = batch.opened(request)
+        if not inner or not (route := self.route(inner)):
+            malformed = _reject("/IWCOR/CX_OD_BAD_REQUEST", "The batch is malformed")
+            return "other", lambda: malformed.response
+        return route[0], lambda: batch.sealed(route[1]())
+
     def _service_document(self, request: Request) -> Response:
-        fetch = request.headers.get("x-csrf-token", "").lower() == "fetch"
-        document = {"d": {"EntitySets": ["JobHeaderSet", "JobTemplateSet"]}}
-        return json_response(200, document, **(self._gate.open_session() if fetch else {}))
+        return json_response(200, {"d": {"EntitySets": ["JobHeaderSet", "JobTemplateSet"]}})
 
     def _templates(self, request: Request) -> Response:
         templates = [
@@ -176,6 +192,8 @@ class ApplicationJobsApi:
     ) -> Response:
         start = int(request.query.get("$skiptoken", 0))
         end = start + _PAGE_SIZE if self._world.quirks.paging else len(items)
+        if self._world.quirks.empty_first_page and "$skiptoken" not in request.query:
+            end = 0
         page: Document = {"results": list(map(show, items[start:end]))}
         if end < len(items):
             query = urlencode(request.query | {"$skiptoken": end}, quote_via=quote)

@@ -2,20 +2,19 @@
 
 import base64
 import os
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, quote_plus
 
 from .messages import Request, Response, json_response
 from .scenario import Scenario
 from .world import World
 
 CLIENT_ID = "sb-mock!b1|jobscheduler!b2"
-CLIENT_SECRET = "mock$client=secret"
+_DEFAULT_CLIENT = "100"
 
 
 class Gate:
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.tokens: dict[str, float] = {}
-        self.sessions: dict[str, str] = {}  # The cookie of each CSRF token.
         self._scenario = scenario
         self._world = world
 
@@ -27,7 +26,10 @@ class Gate:
 
     def issue_token(self, request: Request) -> Response:
         form = dict(parse_qsl(request.body.decode(errors="replace")))
-        by_secret = request.headers.get("authorization") == _basic(CLIENT_ID, CLIENT_SECRET)
+        pair = CLIENT_ID, self._scenario.client_secret
+        # RFC 6749 has both parts of the header form-encoded.
+        in_header = request.headers.get("authorization") == _basic(*map(quote_plus, pair))
+        by_secret = in_header or (form.get("client_id"), form.get("client_secret")) == pair
         by_certificate = request.has_certificate and form.get("client_id") == CLIENT_ID
         if not by_secret and not by_certificate:
             return json_response(401, {"error": "invalid_client"})
@@ -39,15 +41,10 @@ class Gate:
             200, {"access_token": token, "token_type": "bearer", "expires_in": life}
         )
 
-    def open_session(self) -> dict[str, str]:
-        """The headers that hand out a CSRF token."""
-        token, cookie = os.urandom(12).hex(), f"SAP_SESSIONID_MCK_100={os.urandom(12).hex()}"
-        self.sessions[token] = cookie
-        return {"X-CSRF-Token": token, "Set-Cookie": f"{cookie}; path=/"}
-
-    def in_session(self, request: Request) -> bool:
-        cookie = self.sessions.get(request.headers.get("x-csrf-token", ""))
-        return cookie is not None and cookie in request.headers.get("cookie", "")
+    def admits_to_abap(self, request: Request) -> bool:
+        """The user exists in one client only."""
+        client = request.query.get("sap-client", _DEFAULT_CLIENT)
+        return self.admits(request) and client == self._scenario.sap_client
 
 
 def _basic(user: str, password: str) -> str:

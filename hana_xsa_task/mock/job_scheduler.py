@@ -62,7 +62,12 @@ class JobSchedulerApi:
             return self._page(request, jobs, lambda job: {"jobId": job.id, **self._shapes.job(job)})
         if query.keys() & {"page_size", "offset"}:
             return error(400, "A name cannot be combined with page_size or offset")
-        if not (job := self._world.jobs.get(query["name"])):
+        job = self._world.jobs.get(query["name"])
+        if self._world.quirks.job_by_name == "page":
+            wanted = query.get("displaySchedules") == "true"
+            found = [self._shapes.job(job, with_schedules=wanted)] if job else []
+            return json_response(200, {"total": len(found), "results": found})
+        if not job:
             return error(404, f"Error while fetching job {query['name']}: Job Not Found")
         return self._show_job(request, job)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Action = Literal[
     "any", "jobs", "list", "read", "start", "claim", "update", "delete", "token",
-    "log", "check", "abort", "other",
+    "log", "check", "abort", "logoff", "other",
 ]  # fmt: skip
 
 
@@ -83,6 +83,11 @@ class Quirks(_Model):
     single_result: Literal["flat", "list"] = "flat"
     filtering: bool = True
     log_while_running: bool = True
+    job_by_name: Literal["bare", "page"] = "bare"
+    csrf: bool = False
+    empty_first_page: bool = False
+    refused_logon: Literal["status", "form"] = "status"
+    nested_errors: bool = False
     listing_lag: Seconds = 0
     log_lag: Seconds = 0
 
@@ -116,7 +121,11 @@ class Scenario(_Model):
     user: str = "SBSS_MOCK"
     password: str = "mock-password"
     job_user: str = "CB9980000001"
+    client_secret: str = "mock$client=secret"
     token_life: Seconds = 43199
+    sap_client: str = "100"
+    session_life: Seconds | None = None
+    url_limit: int = 8192
     clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
     date_lag: Seconds = 0
     quirks: Quirks = Quirks()

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..timing.clock import Clock
 from .faults import Script
-from .gate import CLIENT_ID, CLIENT_SECRET
+from .gate import CLIENT_ID
 from .messages import Request
 from .scenario import Action, Fault, Scenario
 from .server import Server
@@ -61,6 +61,12 @@ class MockScheduler:
         """
         return self._server.requests
 
+    @property
+    def open_sessions(self) -> int:
+        """How many ABAP sessions have neither been logged off nor timed out."""
+        with self.service.world():
+            return self.service.abap_sessions.count()
+
     def inject(self, *faults: Fault) -> None:
         """Add faults. They count requests from now on."""
         self._server.scripts += map(Script, faults)
@@ -72,7 +78,8 @@ class MockScheduler:
     def revoke_tokens(self) -> None:
         """Make every OAuth and CSRF token stale."""
         self.service.gate.tokens.clear()
-        self.service.gate.sessions.clear()
+        self.service.abap_sessions.revoke_tokens()
+        self.service.router_sessions.revoke_tokens()
 
     def credentials(self) -> dict[str, Any]:
         """The fields that reach this mock."""
@@ -84,5 +91,5 @@ class MockScheduler:
 
     def service_key(self) -> dict[str, Any]:
         """A service key with an OAuth secret, as BTP issues them."""
-        uaa = {"url": self.url, "clientid": CLIENT_ID, "clientsecret": CLIENT_SECRET}
+        uaa = {"url": self.url, "clientid": CLIENT_ID, "clientsecret": self.scenario.client_secret}
         return {"url": self.url, "uaa": uaa}

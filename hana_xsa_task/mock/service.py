@@ -1,9 +1,10 @@
 """The mock without its socket: a request goes in, and a response comes out."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from email.utils import formatdate
+from functools import partial
 
 from ..timing.clock import Clock
 from . import job_scheduler
@@ -11,9 +12,14 @@ from .application_jobs import ApplicationJobsApi
 from .gate import Gate
 from .messages import Rejection, Request, Response, Route
 from .scenario import Scenario
+from .sessions import Sessions
 from .world import World
 
 _NO_ROUTE = b"<html><body><h1>Not Found</h1>No application has this route.</body></html>"
+_LOGON_FORM = (
+    b'<html><title>Logon</title><form><input type="hidden" name="sap-system-login">'
+    b'<input name="sap-user"><input type="password" name="sap-password"></form></html>'
+)
 
 
 class Service:
@@ -25,7 +31,10 @@ class Service:
         self._world = World(scenario, clock.wall() + self._skew)
         self.gate = Gate(scenario, self._world)
         self._job_scheduler = job_scheduler.JobSchedulerApi(self._world)
-        self._application_jobs = ApplicationJobsApi(self._world, self.gate, scenario.job_user)
+        self._application_jobs = ApplicationJobsApi(self._world, scenario.job_user)
+        self._url_limit = scenario.url_limit
+        self.abap_sessions = Sessions(self._world, "SAP_SESSIONID_MCK", scenario.session_life)
+        self.router_sessions = Sessions(self._world, "JSESSIONID")
 
     @contextmanager
     def world(self) -> Iterator[World]:
@@ -35,15 +44,18 @@ class Service:
             yield self._world
 
     def route(self, request: Request) -> Route:
-        if (request.method, request.path) == ("POST", "/oauth/token"):
-            return "token", lambda: self.gate.issue_token(request)
-        route = self._job_scheduler.route(request) or self._application_jobs.route(request)
-        if not route:
-            return "other", lambda: Response(404, _NO_ROUTE, {"Content-Type": "text/html"})
-        action, handle = route
-        if not self.gate.admits(request):
-            return action, lambda: job_scheduler.error(401, "Unauthorized")
-        return action, handle
+        match request.method, request.path:
+            case "POST", "/oauth/token":
+                return "token", lambda: self.gate.issue_token(request)
+            case "GET", "/sap/public/bc/icf/logoff":
+                return "logoff", lambda: self.abap_sessions.log_off(request)
+            case "GET", "/" if self._world.quirks.csrf:
+                return "token", lambda: self._at_router(request, lambda: Response(200, b"<html/>"))
+        if route := self._job_scheduler.route(request):
+            return route[0], partial(self._at_router, request, route[1])
+        if route := self._application_jobs.route(request):
+            return route[0], partial(self._at_abap, request, route[1])
+        return "other", lambda: Response(404, _NO_ROUTE, {"Content-Type": "text/html"})
 
     def answer(self, request: Request) -> Response:
         with self.world() as world:
@@ -56,7 +68,20 @@ class Service:
         with self.world() as world:
             world.at(world.now + seconds, lambda: self._carry_out(request))
 
+    def _at_router(self, request: Request, handle: Callable[[], Response]) -> Response:
+        if not self.gate.admits(request):
+            return job_scheduler.error(401, "Unauthorized")
+        return self.router_sessions.serve(request, handle) if self._world.quirks.csrf else handle()
+
+    def _at_abap(self, request: Request, handle: Callable[[], Response]) -> Response:
+        if self.gate.admits_to_abap(request):
+            return self.abap_sessions.serve(request, handle)
+        status = 200 if self._world.quirks.refused_logon == "form" else 401
+        return Response(status, _LOGON_FORM, {"Content-Type": "text/html"})
+
     def _carry_out(self, request: Request) -> Response:
+        if len(request.target) > self._url_limit:
+            return Response(414, b"<html><h1>URI Too Long</h1></html>")
         try:
             return self.route(request)[1]()
         except Rejection as rejection:

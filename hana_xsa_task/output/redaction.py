@@ -11,14 +11,18 @@ from urllib.parse import quote, quote_plus
 HIDDEN = "***"
 # A shorter secret is hidden only as a whole word, or it would riddle every id and message.
 _DISTINCT = 8
+_WORD = r"(?<![^\W_]){}(?![^\W_])"
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 
 
 class Secrets:
     def __init__(self) -> None:
+        self._secrets: list[str] = []
         self._spellings: list[str] = []
 
     def add(self, secret: str) -> None:
         if secret:
+            self._secrets = sorted({*self._secrets, secret}, key=len, reverse=True)
             self._spellings = sorted({*self._spellings, *_spellings(secret)}, key=len, reverse=True)
 
     def hide(self, text: str) -> str:
@@ -26,7 +30,12 @@ class Secrets:
             if len(spelling) >= _DISTINCT:
                 text = text.replace(spelling, HIDDEN)
             elif spelling in text:
-                text = re.sub(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])", HIDDEN, text)
+                text = re.sub(_WORD.format(re.escape(spelling)), HIDDEN, text)
+        for secret in self._secrets if _ESCAPE.search(text) else ():
+            pattern = "".join(map(_plain_or_escaped, secret))
+            text = re.sub(
+                pattern if len(secret) >= _DISTINCT else _WORD.format(pattern), HIDDEN, text
+            )
         return text
 
     def hide_in(self, value: Any) -> Any:
@@ -40,6 +49,13 @@ class Secrets:
         if is_dataclass(value) and not isinstance(value, type):
             return type(value)(**self.hide_in(vars(value)))
         return value
+
+
+def _plain_or_escaped(character: str) -> str:
+    """Encoders differ in what they escape, and in the case of the digits."""
+    digits = character.encode(errors="replace").hex("%")
+    plain = "[ +]" if character == " " else re.escape(character)
+    return f"(?:%(?i:{digits})|{plain})"
 
 
 def _spellings(secret: str) -> set[str]:

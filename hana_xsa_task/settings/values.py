@@ -46,11 +46,11 @@ def parse_count(value: object) -> int:
 
 def parse_url(text: str) -> str:
     """An address without the API's own path. The text may hold a secret, so no error quotes it."""
-    text = text.strip()
     if "@" in text:
         raise ValueError("must not hold a user or password; give them in their own fields")
-    if re.search(r"[?#\\\s\x00-\x1f\x7f]", text):
-        raise ValueError("must be a plain address, without a query, a space or a backslash")
+    text, _, query = text.strip().partition("?")
+    if re.search(r"[#\\\s\x00-\x1f\x7f]", text):
+        raise ValueError("must be a plain address, without a #, a space or a backslash")
     try:
         parts = urlsplit(text)
         usable = parts.port != 0 and (parts.hostname or "").encode("idna")
@@ -59,7 +59,16 @@ def parse_url(text: str) -> str:
     if parts.scheme not in ("http", "https") or not usable:
         raise ValueError("must start with https:// and a host, as in https://hxehost:51029")
     host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
-    return f"{parts.scheme}://{host}{_API_PATH.sub('', parts.path, count=1)}"
+    return f"{parts.scheme}://{host}{_API_PATH.sub('', parts.path, count=1)}{_abap_query(query)}"
+
+
+def _abap_query(query: str) -> str:
+    """The client and the language of an ABAP system, in that order."""
+    pairs = (pair.partition("=") for pair in query.split("&") if pair)
+    kept = "&".join(sorted(f"{name.lower()}={value}" for name, _, value in pairs))
+    if not re.fullmatch(r"(sap-client=[0-9]{3}(&|\Z))?(sap-language=[A-Za-z0-9]{1,2})?", kept):
+        raise ValueError("must have no query but one like ?sap-client=200&sap-language=EN")
+    return f"?{kept}" if kept else ""
 
 
 def is_loopback(url: str) -> bool:

@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 from ..model.errors import Failure
 from ..output.redaction import Secrets
 from .client import Client
-from .failures import Refused, before_sending
+from .failures import LoginRefused, Refused, before_sending
 
 
 class Basic:
-    """A user and password. With no password, the TLS client certificate speaks for the user."""
+    """A user and password. With no password, the request itself must prove who we are."""
 
     def __init__(self, user: str, password: str | None, secrets: Secrets) -> None:
         self.who = f"user {user}"
@@ -33,10 +33,14 @@ class Basic:
 class OAuth:
     """Client-credentials tokens from `issuer`, each replaced when a fifth of its life is left."""
 
-    def __init__(self, issuer: Client, client_id: str) -> None:
+    def __init__(self, issuer: Client, client_id: str, secret: str | None) -> None:
         self.who = f"the token of client {client_id}"
         self._issuer = issuer
-        self._form = urlencode({"grant_type": "client_credentials", "client_id": client_id})
+        form = {"grant_type": "client_credentials", "client_id": client_id}
+        if secret:  # Servers disagree on whether a secret in a Basic header is percent-encoded.
+            form["client_secret"] = secret
+            issuer.secrets.add(secret)
+        self._form = urlencode(form)
         self._token = ""
         self._good_until = 0.0
 
@@ -56,7 +60,8 @@ class OAuth:
         try:
             self._token, life = self._issuer.once("POST", "/oauth/token", _token, self._form, form)
         except Refused as refused:  # Not to be taken for the scheduler's answer.
-            raise Failure(refused.what, "Check the uaa part of the service key.") from None
+            kind = LoginRefused if refused.status in (400, 403) else Failure
+            raise kind(refused.what, "Check the uaa part of the service key.") from None
         finally:
             self._issuer.close()
         self._issuer.secrets.add(self._token)

@@ -6,16 +6,24 @@ from typing import Any, Protocol, TypeVar
 from pydantic import ValidationError
 
 from .. import __version__
-from ..model.errors import Failure, Unavailable
+from ..model.errors import Unavailable
 from ..output.diagnostics import Log
 from ..output.text import ref
 from ..timing.retries import with_retries
 from . import replies
+from .failures import LoginRefused, before_sending
+from .spacing import Spacing
 from .wire import Reply, Wire
 
 T = TypeVar("T")
 
 FIRST_CONTACT = 20
+_HEADERS = {
+    "Accept": "application/json",
+    "User-Agent": f"hana-xsa-task/{__version__}",
+    "Cache-Control": "no-cache, no-store",
+    "Pragma": "no-cache",
+}
 
 
 class Auth(Protocol):
@@ -33,7 +41,7 @@ class Client:
     """Speaks JSON to one server, and keeps what its replies tell of its time and load."""
 
     def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float):
-        self.host, self.timer = wire.host, wire.timer
+        self.host, self.timer, self.who = wire.host, wire.timer, auth.who
         self.secrets, self.warn = log.secrets, log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
@@ -42,7 +50,9 @@ class Client:
         self._auth = auth
         self._outage_timeout = outage_timeout
         self._known = False
-        self._locked_out: Failure | None = None
+        self._locked_out: LoginRefused | None = None
+        # A gap delays the start after its last check, so it must be small beside a claim's life.
+        self._spacing = Spacing(self.timer, longest=wire.timeout / 10)
         self._offset = self.timer.clock.wall() - self.timer.now()
 
     def server_time(self, at: float | None = None) -> float:
@@ -54,12 +64,11 @@ class Client:
         method: str,
         path: str,
         read: Callable[[Any], T],
-        body: str | None = None,
         *,
         patience: float | None = None,
     ) -> T:
         """Make a request that is safe to repeat."""
-        return self.with_retries(lambda: self.once(method, path, read, body), patience)
+        return self.with_retries(lambda: self.once(method, path, read), patience)
 
     def once(
         self,
@@ -70,7 +79,43 @@ class Client:
         headers: dict[str, str] | None = None,
     ) -> T:
         """Make a request once. `read` gets the reply's JSON, and raises if it makes no sense."""
-        document = replies.document(self.exchange(method, path, body, headers))
+        return self.parse(self.send(method, path, body, headers), read)
+
+    def send(
+        self, method: str, path: str, body: str | None = None, headers: dict[str, str] | None = None
+    ) -> Reply:
+        """Make a request once, and return any reply but a refused login."""
+        if self._locked_out:  # More bad logins could lock the user.
+            raise LoginRefused(self._locked_out.what, self._locked_out.advice)
+        try:
+            reply = self._send(method, path, body, headers or {})
+            if reply.status == 401 and self._auth.renew():
+                reply = self._send(method, path, body, headers or {})
+        except LoginRefused as refused:
+            self._locked_out = refused
+            raise
+        if reply.status == 401:
+            raise self.lock_out(
+                f"401, Unauthorized: {self.host} refused {self.who}.",
+                "Check the service instance's credentials.",
+            )
+        limited = replies.asks_to_wait(reply)
+        strained = limited or reply.headers.get("throttling", "0") != "0"
+        self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
+        self._known |= limited
+        return reply
+
+    def accept(self, reply: Reply) -> Reply:
+        """Raise what the reply stands for, unless it is a success."""
+        if not 200 <= reply.status < 300:
+            raise replies.failure(reply, self.host, self.secrets, known=self._known)
+        if date := replies.http_date(reply.headers.get("date")):
+            self._offset = date - self.timer.now()
+        return reply
+
+    def parse(self, reply: Reply, read: Callable[[Any], T]) -> T:
+        """Accept the reply, and have `read` make sense of its JSON."""
+        document = replies.document(self.accept(reply))
         try:
             result = read(document)
         except (ValueError, TypeError, LookupError, RecursionError) as error:
@@ -78,30 +123,10 @@ class Client:
         self._known = True
         return result
 
-    def exchange(
-        self, method: str, path: str, body: str | None = None, headers: dict[str, str] | None = None
-    ) -> Reply:
-        """Make a request once, and return its reply if that is a success."""
-        if self._locked_out:  # More bad logins could lock the user.
-            raise self._locked_out
-        reply = self._send(method, path, body, headers or {})
-        if reply.status == 401 and self._auth.renew():
-            reply = self._send(method, path, body, headers or {})
-        if reply.status == 401:
-            self._locked_out = Failure(
-                f"401, Unauthorized: {self.host} refused {self._auth.who}.",
-                "Check the service instance's credentials.",
-            )
-            raise self._locked_out
-        limited = replies.asks_to_wait(reply)
-        strained = limited or reply.headers.get("throttling", "0") != "0"
-        self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
-        self._known |= limited
-        if not 200 <= reply.status < 300:
-            raise replies.failure(reply, self.host, self.secrets, known=self._known)
-        if date := replies.http_date(reply.headers.get("date")):
-            self._offset = date - self.timer.now()
-        return reply
+    def lock_out(self, what: str, advice: str, *, unclear: bool = False) -> LoginRefused:
+        """Send nothing from now on. Returns the failure to raise."""
+        self._locked_out = LoginRefused(what, advice, unclear=unclear)
+        return self._locked_out
 
     def with_retries(self, request: Callable[[], T], patience: float | None = None) -> T:
         """Repeat `request` while the server is unavailable, for `patience` seconds if given."""
@@ -112,15 +137,21 @@ class Client:
 
         return with_retries(request, limit, self.timer, self._log)
 
+    def forget_cookies(self) -> None:
+        self._wire.forget_cookies()
+
     def close(self) -> None:
         self._wire.close()
 
     def _send(self, method: str, path: str, body: str | None, extra: dict[str, str]) -> Reply:
-        headers = {"Accept": "application/json", "User-Agent": f"hana-xsa-task/{__version__}"}
+        with before_sending():
+            self._spacing.wait(writing=method != "GET")
+        headers = dict(_HEADERS)
         if body is not None:
             headers["Content-Type"] = "application/json"
         headers |= extra | self._auth.headers()
         reply = self._wire.send(method, path, headers, None if body is None else body.encode())
+        self._spacing.learn(reply)
         self._log.debug("request", method=method, path=path, status=reply.status)
         return reply
 

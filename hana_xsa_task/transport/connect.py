@@ -41,7 +41,7 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
         wire = Wire(url, context, fields.request_timeout, timer, secrets)
         return Client(wire, auth, log, fields.outage_timeout)
 
-    auth: Auth = Basic(login.user, login.password, secrets)
+    auth: Auth = Basic(login.user, None if login.issuer else login.password, secrets)
     if login.issuer:
         context = trust
         if login.certificate_and_key:
@@ -51,7 +51,7 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
             except ssl.SSLError:
                 cause = "its uaa.certificate and uaa.key are not a matching pair in PEM form"
                 raise Invalid(service_key=cause) from None
-        auth = OAuth(client(login.issuer, context, auth), login.user)
+        auth = OAuth(client(login.issuer, context, auth), login.user, login.password)
     if fields.insecure:
         log.warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
     return client(login.url, trust, auth)
@@ -64,7 +64,7 @@ def account(fields: Connection, missing_is: str) -> tuple[str, str]:
         raise Invalid(**dict.fromkeys(missing, missing_is))
     if ":" in fields.user:
         raise Invalid(user="must not hold a colon; the password has a field of its own")
-    _require_tls("base_url", fields.base_url, fields)
+    _check_url("base_url", fields.base_url, fields)
     return fields.base_url, fields.user
 
 
@@ -100,12 +100,15 @@ def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
             "them or, to send that key's credentials there all the same, use --base-url"
         )
     login = replace(login, url=fields.base_url or login.url)
-    _require_tls("base_url" if fields.base_url else "service_key", login.url, fields)
-    _require_tls("service_key", login.issuer or login.url, fields)
+    _check_url("base_url" if fields.base_url else "service_key", login.url, fields)
+    _check_url("service_key", login.issuer or login.url, fields)
     return login
 
 
-def _require_tls(field: str, url: str, fields: Connection) -> None:
+def _check_url(field: str, url: str, fields: Connection) -> None:
+    if "?" in url and fields.system == "job-scheduler":
+        cause = f"must have no query when {ref('system')} is job-scheduler"
+        raise Invalid(**{field: f"{cause}; sap-client and sap-language are for ABAP systems"})
     if url.startswith("http:") and not is_loopback(url) and not fields.insecure:
         cause = f"plain HTTP would expose the credentials; use https://, or set {ref('insecure')}"
         raise Invalid(**{field: cause})

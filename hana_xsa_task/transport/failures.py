@@ -12,16 +12,22 @@ class TooLarge(Failure):
 
 
 class Refused(Failure):
-    """The server understood the request and said no. `code` is the API's own error code."""
+    """The API said no or, if it is `unclear`, something in front of it did."""
 
     code = ""
+    """The API's own error code."""
+    causes: tuple[str, ...] = ()
+    """The codes of the errors that are nested in it."""
     said = ""
-    headers: dict[str, str]
+
+
+class LoginRefused(Failure):
+    """The scheduler, its token service or a proxy refused credentials. They get no second try."""
 
 
 @contextmanager
 def before_sending() -> Iterator[None]:
-    """For fetching a token: however that fails, the request that needs it was never sent."""
+    """For what precedes a request, such as fetching a token: if it fails, nothing was sent."""
     try:
         yield
     except (Failure, Interrupted) as error:

@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
 from datetime import timezone
 from email.utils import parsedate_to_datetime
 from http.client import responses
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..model.errors import Failure, Unavailable
 from ..output.redaction import Secrets
@@ -13,6 +14,8 @@ from ..output.text import excerpt, ref, span
 from ..settings.data import Number
 from .failures import Refused
 from .wire import Reply
+
+_MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 
 
 def document(reply: Reply) -> Any:
@@ -36,6 +39,11 @@ def asks_to_wait(reply: Reply) -> bool:
     return reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
 
 
+def wants_token(reply: Reply) -> bool:
+    """Whether a write was turned away for its CSRF token, before anything was done."""
+    return reply.status == 403 and reply.headers.get("x-csrf-token", "").lower() == "required"
+
+
 def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failure:
     """The meaning of a status other than 2xx. `known`: this address has worked before."""
     status = f"{reply.status}, {responses.get(reply.status, 'Unknown Status')}"
@@ -49,12 +57,14 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
             unclear=True,
         )
     body = document(reply)
+    error = _error(body)
     # JSON is written anew, because a server's own escapes could disguise a secret.
     whole = reply.body[:65536].decode(errors="replace") if body is None else json.dumps(body)
-    code, words = _error(body) or ("", whole)
-    words = secrets.hide(words)
-    said = excerpt(re.sub(r"<[^<>]*>", " ", words) if body is None else words, 300).rstrip(".")
-    what = f"{status}: {host} answered" + (f' "{said}".' if said else " with no explanation.")
+    words = secrets.hide(error.words or whole)
+    said = excerpt(_MARKUP.sub(" ", words) if body is None else words, 300).rstrip(".")
+    server = "" if error.own else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
+    what = f"{status}: {server} at {host}" if server else f"{status}: {host}"
+    what += f' answered "{said}".' if said else " answered with no explanation."
     # A platform's router answers 404, not in JSON, while the application behind it restarts.
     restarting = known and reply.status == 404 and body is None
     if reply.status >= 500 or reply.status in (408, 429) or restarting:
@@ -65,26 +75,52 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         )
         unavailable.status, unavailable.retry_after = reply.status, wait
         return unavailable
+    # A gateway can show any status after it has passed the request on.
+    certain = error.own or wants_token(reply)
     advice = {
-        403: "Check the user's authorisations.",
+        403: "Check the user's authorisations" + ("." if certain else ", and any gateway's rules."),
         404: f"Check {ref('base_url')}: it must be the address of the scheduler's API.",
-        407: "Check the credentials in the proxy variables.",
     }
-    # A status of some proxy's own invention proves nothing about the server behind it.
-    refused = Refused(what, advice.get(reply.status, ""), unclear=reply.status not in responses)
-    refused.status, refused.code, refused.said = reply.status, code, said
-    refused.headers = reply.headers
+    what += "" if certain else " That is not the API's own reply."
+    refused = Refused(what, advice.get(reply.status, ""), unclear=not certain)
+    refused.status, refused.said = reply.status, said
+    refused.code, refused.causes = error.code, error.causes
     return refused
 
 
-def _error(body: Any) -> tuple[str, str] | None:
-    """The code and the words of an error, as SAP's REST, OData and OAuth services shape it."""
+class _Error(NamedTuple):
+    words: str = ""
+    own: bool = False
+    """It has the shape of an SAP service's error, which a gateway's JSON does not."""
+    code: str = ""
+    causes: tuple[str, ...] = ()
+
+
+def _error(body: Any) -> _Error:
+    """An error as SAP's OData and REST services, OAuth services and gateways shape it."""
     match body:
-        case {"error": {"code": code, "message": {"value": str(words)}}}:
-            return str(code), words
-        case {"message": str(words)} | {"error_description": str(words)}:
-            return "", words
-    return None
+        case {"error": {"code": code, "message": {"value": str(words)}} as error}:
+            details = list(_details(error))
+            texts = dict.fromkeys(text.rstrip(".") for text in [words, *(t for _, t in details)])
+            causes = tuple(cause for cause, _ in details if cause != code)
+            return _Error(": ".join(texts), own=True, code=str(code), causes=causes)
+        case {"code": _, "message": str(words)} | {"error_description": str(words)}:
+            return _Error(words, own=True)
+        case {"message": str(words)}:
+            return _Error(words)
+    return _Error()
+
+
+def _details(error: Any) -> Iterator[tuple[str, str]]:
+    """The codes and words behind an OData error that says only "An exception was raised"."""
+    match error:
+        case {"innererror": {"errordetails": list(details)}}:
+            for detail in details:
+                match detail:
+                    case {"severity": "warning" | "info" | "success"}:
+                        pass
+                    case {"code": str(code), "message": str(words)}:
+                        yield code, words
 
 
 def _retry_after(reply: Reply) -> float:

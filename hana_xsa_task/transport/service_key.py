@@ -31,6 +31,11 @@ def parse(text: str) -> Login:
     [(_, key)] = found
     url = _url(key, "url")
     if not isinstance(uaa := key.get("uaa"), dict):
+        if not key.keys() & {"user", "password"}:
+            raise ValueError(
+                "has neither a user nor a uaa part, like a binding for Identity Authentication, "
+                "which is not supported; use an instance that authenticates with XSUAA"
+            )
         return Login(url, _text(key, "user"), _text(key, "password"))
     client = _text(uaa, "uaa.clientid")
     if uaa.get("key") or (uaa.get("certificate") and not uaa.get("clientsecret")):

@@ -21,13 +21,19 @@ class Exchange:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
         self._called_off = False
+        self.unwatched = False
 
     @property
     def sent(self) -> bool:
-        return self._socket is not None
+        """A `requests` that a host program has loaded may bypass our hooks. Then assume so."""
+        return self.unwatched or self._socket is not None
 
     def adopt(self) -> None:
         """Take charge of the request that this thread makes next."""
+        with self._lock:
+            if self._called_off:
+                raise ConnectionAbortedError
+            self.unwatched = True
         _current.exchange = self
 
     def begin(self, connected: socket.socket) -> None:
@@ -56,7 +62,9 @@ class _Reporting(HTTPConnection):
         if self.sock is None:
             self.connect()
         _current.exchange.begin(self.sock)
-        super().request(*args, **options)
+        # Under TLS 1.3 a peer refuses us after the handshake. Reading on finds its alert.
+        with suppress(ssl.SSLEOFError):
+            super().request(*args, **options)
 
 
 class _Adapter(HTTPAdapter):
@@ -75,6 +83,7 @@ class _Adapter(HTTPAdapter):
         pool: Any = super().get_connection_with_tls_context(*args, **options)
         if not issubclass(pool.ConnectionCls, _Reporting):
             pool.ConnectionCls = type("Connection", (_Reporting, pool.ConnectionCls), {})
+        _current.exchange.unwatched = False
         return pool
 
     def cert_verify(self, *args: Any, **options: Any) -> None:

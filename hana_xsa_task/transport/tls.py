@@ -34,6 +34,19 @@ def identify(tls: ssl.SSLContext, certificate: str, key: str) -> None:
         tls.load_cert_chain(path, password="")
 
 
+def alert(host: str, error: ssl.SSLError, *, unclear: bool) -> Failure | None:
+    """The peer's own reason for ending the handshake, unless another try could go better."""
+    name = (getattr(error, "reason", None) or "").partition("ALERT_")[2].replace("_", " ").lower()
+    if name in ("", "internal error", "bad record mac"):
+        return None
+    advice = (
+        "It may want a client certificate, which only a service key's token service is shown, "
+        f"or another TLS version or host name. Check {ref('base_url')} and the service key."
+    )
+    what = f'{host} refused the TLS connection with the alert "{name}".'
+    return Failure(what, advice, unclear=unclear)
+
+
 def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
     """Advice by OpenSSL's verification code, or by Windows' when its store did the checking."""
     code = error.verify_code & 0xFFFFFFFF

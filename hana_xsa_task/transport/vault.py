@@ -1,5 +1,6 @@
 """Passwords in the system keyring, under the service `hana-xsa-task:<base URL>` and the user."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ class Vault:
     """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
 
     def __init__(self, url: str, user: str, timer: Timer) -> None:
+        url = re.sub(r"[?&]sap-language=.*", "", url)  # A password is the same in every language.
         self.account = f"{user} at {url}"
         self.time_limit = 3
         self._entry = f"hana-xsa-task:{url}", user

@@ -1,7 +1,9 @@
 """One request and its reply, within limits of time and size."""
 
+import re
 import ssl
 from collections.abc import Callable, Iterator
+from http.client import responses
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -14,10 +16,11 @@ from ..output.text import ref, span
 from ..settings.values import is_loopback
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
-from .failures import TooLarge
+from .failures import LoginRefused, TooLarge
 from .session import Exchange, Session
 
 REPLY_LIMIT = 64 * 1024 * 1024
+_LONGEST_IDLE = 30
 
 
 class Reply(NamedTuple):
@@ -27,7 +30,10 @@ class Reply(NamedTuple):
 
 
 class Wire:
-    """The line to the server at `url`. `context` is called when TLS is first needed."""
+    """The line to the server at `url`, whose query goes with every request.
+
+    `context` is called when TLS is first needed.
+    """
 
     def __init__(
         self,
@@ -37,11 +43,12 @@ class Wire:
         timer: Timer,
         secrets: Secrets,
     ) -> None:
-        self.url = url
+        self.url, _, self._query = url.partition("?")
         self.host = urlsplit(url).netloc
         self.timer = timer
         self.timeout = timeout
         self._session = Session(context)
+        self._used, self._winding_down = timer.now(), False
         self._proxy = ""
         if proxy := _proxy_for(url):
             self._session.proxies = {"all": proxy}
@@ -50,18 +57,19 @@ class Wire:
             secrets.add(unquote(login) if ":" in login else "")
 
     def send(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
+        self._drop_stale_connection()
         exchange = Exchange()
 
         def converse() -> Reply:
             exchange.adopt()
             with self._session.request(
                 method, self.url + path, headers=headers, data=body, stream=True,
-                timeout=self.timeout + 1,
+                params=self._query, timeout=self.timeout + 1,
             ) as response:  # fmt: skip
                 return self._receive(response)
 
         try:
-            return self.timer.call(converse, self.timeout)
+            reply = self.timer.call(converse, self.timeout)
         except BaseException as error:
             exchange.call_off()
             if isinstance(error, Overdue | requests.RequestException):
@@ -69,9 +77,23 @@ class Wire:
             if isinstance(error, Interrupted):
                 error.unclear = exchange.sent
             raise
+        self._used = self.timer.now()
+        if reply.status == 407:
+            raise self._proxy_refusal(reply.status)
+        return reply
+
+    def forget_cookies(self) -> None:
+        self._session.cookies.clear()
 
     def close(self) -> None:
         self._session.close()
+
+    def _drop_stale_connection(self) -> None:
+        """A firewall drops idle connections silently, and a cancel has no time to find that out."""
+        stopping = self.timer.winding_down and not self._winding_down
+        self._winding_down = self.timer.winding_down
+        if stopping or self.timer.now() - self._used > _LONGEST_IDLE:
+            self.close()
 
     def _receive(self, response: requests.Response) -> Reply:
         body = bytearray()
@@ -92,6 +114,13 @@ class Wire:
         for cause in causes:
             if isinstance(cause, ssl.SSLCertVerificationError):
                 return tls.rejection(self.host, cause)
+            if isinstance(cause, ssl.SSLError) and (
+                alert := tls.alert(self.host, cause, unclear=sent)
+            ):
+                return alert
+        # http.client keeps the status of a refused CONNECT nowhere but in these words.
+        if tunnel := re.match(r"Tunnel connection failed: (\d{3})", str(root)):
+            return self._proxy_refusal(int(tunnel[1]))
         if isinstance(error, Overdue):
             why = f"timed out after {span(self.timeout)}"
         else:
@@ -116,6 +145,18 @@ class Wire:
             f"Check {ref('base_url')}, the network, and that the scheduler is running.",
         )
 
+    def _proxy_refusal(self, status: int) -> Failure:
+        proxy = f"the proxy {self._proxy}" if self._proxy else "a proxy"
+        what = f"{status}, {responses.get(status, 'Unknown Status')}: {proxy}"
+        if status in (401, 407):
+            advice = "Check the user and password in HTTPS_PROXY and HTTP_PROXY."
+            return LoginRefused(f"{what} refused the login for {self.host}.", advice)
+        if status >= 500 or status in (408, 429):
+            advice = f"Check {ref('base_url')}, the proxy, and that the scheduler is running."
+            return Unavailable(f"{what} did not reach {self.host}.", advice)
+        advice = "Have the proxy allow that host and port, or add the host to NO_PROXY."
+        return LoginRefused(f"{what} refused a tunnel to {self.host}.", advice)
+
 
 def _proxy_for(url: str) -> str | None:
     proxy = select_proxy(url, get_environ_proxies(url))
@@ -129,4 +170,5 @@ def _proxy_for(url: str) -> str | None:
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
-        error = error.__cause__ or error.__context__
+        wrapped = (each for each in error.args if isinstance(each, BaseException))
+        error = error.__cause__ or error.__context__ or next(wrapped, None)

@@ -1,16 +1,22 @@
-"""OData V2 as SAP speaks it: quoted parameters, pages, and a CSRF token before every POST."""
+"""OData V2 as SAP speaks it: quoted parameters, pages, and calls of any length."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
+from ...model.errors import Failure
 from ...transport.client import Client
-from ...transport.failures import Refused, before_sending
+from ...transport.failures import Refused
+from ...transport.wire import Reply
+from ..abap_web import AbapWeb
+from . import batch
 
 T = TypeVar("T")
 
 ROOT = "/sap/opu/odata/sap/BC_EXT_APPJOB_MANAGEMENT;v=0002/"
+_LONGEST_URL = 4000  # Many gateways allow 8 KB for the URL and the headers together.
+_EMPTY_PAGES = 100
 
 
 def literal(text: str) -> str:
@@ -26,47 +32,61 @@ def call(function: str, arguments: Mapping[str, str | None]) -> str:
 class OData:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._token = ""
+        self._web = AbapWeb(client, ROOT)
 
     def get(self, path: str, read: Callable[[Any], T], patience: float | None = None) -> T:
-        return self._client.ask("GET", path, partial(_single, read), patience=patience)
+        return self._get(path, partial(_single, read), patience)
 
-    def rows(self, path: str, read: Callable[[Any], T]) -> Iterator[T]:
+    def rows(
+        self, path: str, read: Callable[[Any], T], patience: float | None = None
+    ) -> Iterator[T]:
         def page(reply: Any) -> tuple[list[T], str]:
             return list(map(read, reply["d"]["results"])), str(reply["d"].get("__next") or "")
 
-        followed = set()
+        followed, empty = set(), 0
         while path not in followed:
             followed.add(path)
-            rows, link = self._client.ask("GET", path, page)
+            rows, link = self._get(path, page, patience)
             yield from rows
-            if rows and link:  # Only its query is used: a link may name any host.
-                path = f"{path.partition('?')[0]}?{urlsplit(link).query}"
-
-    def close(self) -> None:
-        self._client.close()
+            # A server that filters after it has cut the pages leaves some of them empty.
+            empty = 0 if rows else empty + 1
+            if link and empty > _EMPTY_PAGES:
+                raise Failure(
+                    f"{self._client.host} sent {empty} empty pages in a row, and no last one.",
+                    "Have old runs deleted from the system.",
+                )
+            if link:
+                path = _next_page(path, link)
 
     def post(self, path: str, read: Callable[[Any], T]) -> T:
-        """Carried out at most once: a POST that is refused for its token does nothing."""
+        """Carried out at most once."""
+        reply = self._web.post(path) if len(path) <= _LONGEST_URL else self._in_batch(path)
+        return self._parse(reply, partial(_single, read))
+
+    def close(self) -> None:
+        self._web.close()
+
+    def _get(self, path: str, read: Callable[[Any], T], patience: float | None) -> T:
+        return self._client.with_retries(lambda: self._parse(self._web.get(path), read), patience)
+
+    def _in_batch(self, path: str) -> Reply:
+        outer = self._web.post(f"{ROOT}$batch", batch.pack(path.removeprefix(ROOT)), batch.HEADERS)
+        return batch.unpack(self._client.accept(outer)) or outer
+
+    def _parse(self, reply: Reply, read: Callable[[Any], T]) -> T:
         try:
-            return self._post(path, read)
+            return self._client.parse(reply, read)
         except Refused as refused:
-            if refused.headers.get("x-csrf-token", "").lower() != "required":
-                raise
-        self._token = ""
-        return self._post(path, read)
+            specific = (code for code in refused.causes if code.startswith("APJ_RT/"))
+            refused.code = next(specific, refused.code)
+            raise
 
-    def _post(self, path: str, read: Callable[[Any], T]) -> T:
-        headers = {"X-CSRF-Token": self._token or self._fetch_token()}
-        return self._client.once("POST", path, partial(_single, read), headers=headers)
 
-    def _fetch_token(self) -> str:
-        """The session keeps the cookies that go with it."""
-        with before_sending():
-            reply = self._client.exchange("GET", ROOT, headers={"X-CSRF-Token": "Fetch"})
-        self._token = reply.headers.get("x-csrf-token", "")
-        self._client.secrets.add(self._token)
-        return self._token
+def _next_page(path: str, link: str) -> str:
+    """Only the link's query is used, since it may name any host. We add the client ourselves."""
+    pairs = urlsplit(link).query.split("&")
+    kept = (pair for pair in pairs if not pair.startswith(("sap-client=", "sap-language=")))
+    return f"{path.partition('?')[0]}?{'&'.join(kept)}"
 
 
 def _single(read: Callable[[Any], T], reply: Any) -> T:

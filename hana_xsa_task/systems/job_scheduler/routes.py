@@ -1,19 +1,22 @@
 """The Job Scheduler's requests. A launch uses only those known to exist on XS Advanced."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from ...model.errors import Failure, Unavailable
 from ...model.runs import Job, Schedule
 from ...model.scheduler import no_such_job
 from ...transport.client import Client
+from ...transport.csrf import Csrf
 from ...transport.failures import Refused
 from .records import Record
 from .replies import JobReply, PageReply, ScheduleReply
+
+T = TypeVar("T")
 
 _JOBS = "/scheduler/jobs"
 _PAGE_SIZE = 100
@@ -22,6 +25,7 @@ _PAGE_SIZE = 100
 class Routes:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._csrf = Csrf(client, client.send, "/", expected=False)
 
     def jobs(self) -> Iterator[Job]:
         seen: set[int | str] = set()
@@ -41,7 +45,10 @@ class Routes:
         path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
 
         def parse(document: Any) -> tuple[Job, list[Record]]:
-            reply = JobReply.model_validate(document)
+            if "results" in document:  # Some servers answer with a page, and may ignore the name.
+                reply = self._on_page(name, PageReply.model_validate(document))
+            else:
+                reply = JobReply.model_validate(document)
             return reply.job(), reply.records()
 
         def fetch() -> tuple[Job, list[Record]]:
@@ -84,21 +91,38 @@ class Routes:
         def parse(reply: Any) -> Record:
             return ScheduleReply.model_validate(reply).record(job.id)
 
-        return self._client.once("POST", _path(job.id), parse, body)
+        return self._write("POST", _path(job.id), parse, body)
 
     def update(self, schedule: Schedule, **changes: object) -> None:
         def confirm(reply: Any) -> None:
             if ScheduleReply.model_validate(reply).active != changes["active"]:
                 raise Failure(f"The scheduler did not change schedule {schedule.id}.")
 
-        self._client.ask("PUT", _path(schedule.job_id, schedule.id), confirm, json.dumps(changes))
+        path, body = _path(schedule.job_id, schedule.id), json.dumps(changes)
+        self._client.with_retries(lambda: self._write("PUT", path, confirm, body))
 
     def delete(self, job_id: int | str, schedule_id: str, patience: float | None = None) -> None:
+        path = _path(job_id, schedule_id)
         try:
-            self._client.ask("DELETE", _path(job_id, schedule_id), bool, patience=patience)
+            self._client.with_retries(lambda: self._write("DELETE", path, bool), patience)
         except Refused as refused:
             if refused.status != 404:
                 raise
+
+    def _on_page(self, name: str, page: PageReply) -> JobReply:
+        found = next((entry for entry in page.results if entry.name == name), None)
+        if found and found.schedules is not None:
+            return found
+        jobs = [found.job()] if found else list(self.jobs())
+        if not (job := next((each for each in jobs if each.name == name), None)):
+            raise no_such_job(name, self._client.host, jobs)
+        path = f"{_JOBS}/{quote(str(job.id), safe='')}?displaySchedules=true"
+        return self._client.once("GET", path, JobReply.model_validate)
+
+    def _write(
+        self, method: str, path: str, read: Callable[[Any], T], body: str | None = None
+    ) -> T:
+        return self._client.parse(self._csrf.write(method, path, body), read)
 
     def _missing(self, name: str, refused: Refused) -> Failure:
         """A wrong job name and a wrong base URL both give 404. Only one of them has a job list."""

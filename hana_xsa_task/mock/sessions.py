@@ -1,0 +1,67 @@
+"""Sessions, each with a cookie and a CSRF token, as SAP's web servers keep them."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .messages import Rejection, Request, Response
+from .world import World
+
+_TIMED_OUT = b"<html><body><h1>400 Session timed out - please log in again</h1></body></html>"
+
+
+@dataclass
+class _Session:
+    used: float
+    token: str = ""
+
+
+class Sessions:
+    """A session ends when it has been idle for `life` seconds, if that is given."""
+
+    def __init__(self, world: World, cookie: str, life: float | None = None) -> None:
+        self._world = world
+        self._cookie = cookie
+        self._life = life
+        self._sessions: dict[str, _Session] = {}
+
+    def count(self) -> int:
+        return sum(map(self._is_open, self._sessions.values()))
+
+    def serve(self, request: Request, handle: Callable[[], Response]) -> Response:
+        """A request without a session opens one. A write needs its session's token."""
+        headers, id = {}, self._id(request)
+        if id not in self._sessions:
+            id = os.urandom(12).hex()
+            self._sessions[id] = _Session(self._world.now)
+            headers["Set-Cookie"] = f"{self._cookie}={id}; path=/"
+        if not self._is_open(session := self._sessions[id]):
+            return Response(400, _TIMED_OUT, {"Content-Type": "text/html"})
+        session.used, offered = self._world.now, request.headers.get("x-csrf-token")
+        if request.method == "GET" and (offered or "").lower() == "fetch":
+            headers["X-CSRF-Token"] = session.token = session.token or os.urandom(12).hex()
+        if request.method != "GET" and (not offered or offered != session.token):
+            headers["X-CSRF-Token"] = "Required"
+            return Response(403, b"CSRF token validation failed", headers)
+        try:
+            response = handle()
+        except Rejection as rejection:
+            response = rejection.response
+        response.headers |= headers
+        return response
+
+    def log_off(self, request: Request) -> Response:
+        self._sessions.pop(self._id(request), None)
+        return Response(200, b"<html>You have been logged off.</html>")
+
+    def revoke_tokens(self) -> None:
+        for session in self._sessions.values():
+            session.token = ""
+
+    def _id(self, request: Request) -> str:
+        found = re.search(rf"{self._cookie}=(\w+)", request.headers.get("cookie", ""))
+        return found[1] if found else ""
+
+    def _is_open(self, session: _Session) -> bool:
+        return self._life is None or self._world.now - session.used < self._life
