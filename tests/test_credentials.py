@@ -43,6 +43,7 @@ def test_the_keyring_entry_has_the_client_but_not_the_language(xsa, vault):
     assert rig.cli("login", "--base-url", f"{rig.mock.url}?sap-language=FR").code == 0
     assert [name for name, _ in vault] == [f"hana-xsa-task:{url}", f"hana-xsa-task:{rig.mock.url}"]
     assert rig.run("--base-url", f"{url}&sap-language=DE", **NO_PASSWORD).code == 0
+    assert (rig.cli("logout", "--base-url", url, HANA_XSA_SYSTEM="").code, len(vault)) == (0, 1)
 
 
 def test_login_does_not_trust_a_keyring_that_forgets(xsa, monkeypatch):

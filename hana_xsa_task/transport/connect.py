@@ -32,6 +32,9 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
             trust()
     except ssl.SSLError:
         raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
+    if "?" in (fields.base_url or "") and fields.system == "job-scheduler":
+        cause = f"must have no query when {ref('system')} is job-scheduler"
+        raise Invalid(base_url=f"{cause}; sap-client and sap-language are for ABAP systems")
     if fields.service_key is not None:
         login = _from_key(fields, timer, caller)
     else:
@@ -64,7 +67,7 @@ def account(fields: Connection, missing_is: str) -> tuple[str, str]:
         raise Invalid(**dict.fromkeys(missing, missing_is))
     if ":" in fields.user:
         raise Invalid(user="must not hold a colon; the password has a field of its own")
-    _check_url("base_url", fields.base_url, fields)
+    _require_tls("base_url", fields.base_url, fields)
     return fields.base_url, fields.user
 
 
@@ -100,15 +103,12 @@ def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
             "them or, to send that key's credentials there all the same, use --base-url"
         )
     login = replace(login, url=fields.base_url or login.url)
-    _check_url("base_url" if fields.base_url else "service_key", login.url, fields)
-    _check_url("service_key", login.issuer or login.url, fields)
+    _require_tls("base_url" if fields.base_url else "service_key", login.url, fields)
+    _require_tls("service_key", login.issuer or login.url, fields)
     return login
 
 
-def _check_url(field: str, url: str, fields: Connection) -> None:
-    if "?" in url and fields.system == "job-scheduler":
-        cause = f"must have no query when {ref('system')} is job-scheduler"
-        raise Invalid(**{field: f"{cause}; sap-client and sap-language are for ABAP systems"})
+def _require_tls(field: str, url: str, fields: Connection) -> None:
     if url.startswith("http:") and not is_loopback(url) and not fields.insecure:
         cause = f"plain HTTP would expose the credentials; use https://, or set {ref('insecure')}"
         raise Invalid(**{field: cause})

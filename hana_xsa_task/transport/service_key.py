@@ -81,6 +81,8 @@ def _text(key: dict[str, Any], path: str) -> str:
 
 def _url(key: dict[str, Any], path: str) -> str:
     text = _text(key, path)
+    if "?" in text:
+        raise ValueError(f"its {path} must have no query")
     try:
         return parse_url(text)
     except ValueError as error:
