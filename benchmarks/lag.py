@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple, cast
 
@@ -82,15 +83,18 @@ class _OneRun:
         age = self._clock.now() - self._job.fire_delay
         state = State.PENDING if age < 0 else State.RUNNING
         state = State.SUCCEEDED if age >= self._job.duration else state
-        return Run(job_id=1, schedule_id="schedule", state=state, started=self._started)
+        return replace(run, state=state, run_id="run", started=self._started)
+
+    def with_log(self, run: Run) -> Run:
+        return run
 
 
 def ours(job: Job) -> Score:
     clock, tracker = FakeClock(), Tracker()
     scheduler, timer = _OneRun(job, clock), Timer(clock)
-    tracker.track(Run(job_id=1, schedule_id="schedule", state=State.PENDING))
+    run = Run(job_id=1, schedule_id="schedule", state=State.PENDING)
     fields, journal = Fields(job_name="job"), Journal(timer, None, {})
-    follower = Follower(fields, cast(Scheduler, scheduler), timer, journal, tracker)
+    follower = Follower(fields, cast(Scheduler, scheduler), timer, journal, tracker, run)
     follower.earlier = [math.floor(seconds + random.random()) for seconds in job.earlier]
     follower.follow()
     return Score(clock.now() - job.fire_delay - job.duration, scheduler.polls)

@@ -70,7 +70,7 @@ def _fields() -> Iterator[str]:
 def _exits() -> Iterator[str]:
     yield "| Exit | `outcome` | Meaning |\n|---|---|---|"
     for outcome, (code, meaning) in EXITS.items():
-        codes = "130, 143" if outcome is Outcome.CANCELLED else code
+        codes = "129, 130, 143" if outcome is Outcome.CANCELLED else code
         yield f"| {codes} | `{outcome}` | {meaning} |"
 
 

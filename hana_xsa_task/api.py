@@ -5,12 +5,13 @@ It prints nothing, configures no logging and installs no signal handler.
 
 import signal as signals
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .launch.journal import Journal
 from .launch.lifecycle import Lifecycle
 from .model.errors import Failure, Invalid
-from .model.result import Event, LogLine, Outcome, Result, Verdict
+from .model.result import Event, LogLine, Outcome, Result
 from .settings.caller import Caller
 from .settings.fields import Connection, Fields
 from .systems import open_scheduler
@@ -69,14 +70,16 @@ class Launch:
 
     def start(self) -> Result:
         """Return once the schedule exists, with the outcome `started`, or with why it does not."""
-        return self._lifecycle.result or self._lifecycle.guarded(self._lifecycle.start)
+        lifecycle = self._lifecycle
+        return lifecycle.result or lifecycle.guarded(partial(lifecycle.start, then_follow=False))
 
     def wait(self) -> Result:
         """Follow the job to its end, starting it first if that has not been done."""
         lifecycle, so_far = self._lifecycle, self._lifecycle.result
         if so_far and so_far.outcome is not Outcome.STARTED:
             return so_far
-        return lifecycle.guarded(lifecycle.follow if so_far else self._start_and_follow)
+        from_the_start = partial(lifecycle.start, then_follow=True)
+        return lifecycle.guarded(lifecycle.follow if so_far else from_the_start)
 
     def watch(self, schedule_id: str | None = None) -> Result:
         """Follow a run by its id, its schedule's, or else the field `launch_id`. Never writes."""
@@ -86,10 +89,6 @@ class Launch:
     def cancel(self, signal: int = signals.SIGTERM) -> None:
         """Make the current or next call return within 5 s, with the exit code 128 + `signal`."""
         self._caller.cancel.request(signal)
-
-    def _start_and_follow(self) -> Verdict:
-        verdict = self._lifecycle.start()
-        return self._lifecycle.follow() if verdict.outcome is Outcome.STARTED else verdict
 
     def _new_lifecycle(self, *, watching: bool) -> Lifecycle:
         fields, caller = self._fields, self._caller
@@ -101,4 +100,5 @@ class Launch:
             timer,
             journal,
             watching=watching,
+            unfinished=caller.unfinished,
         )

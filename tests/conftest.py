@@ -1,7 +1,9 @@
 import os
 import random
+import uuid
 from contextlib import ExitStack
 from itertools import product
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -19,14 +21,19 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _isolated(monkeypatch):
-    """No test sees the developer's scheduler, proxy or keyring."""
+def _isolated(monkeypatch, tmp_path_factory):
+    """No test sees the developer's scheduler, proxy, keyring or claims."""
     for name in list(os.environ):
         if name.startswith("HANA_XSA_") or name.lower().endswith("_proxy") or name == "NO_COLOR":
             monkeypatch.delenv(name)
     for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"):  # An agent sets neither.
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.setenv(
+        "XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    )
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
     random.seed(1)
 
 

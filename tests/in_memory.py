@@ -26,6 +26,7 @@ class InMemory:
     host = "memory"
     traits = Traits(
         reservations_reach="everyone",
+        time_to_show=30,
         has_boxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,

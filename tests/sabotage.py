@@ -30,8 +30,8 @@ class Sabotage(NamedTuple):
 FAULTS = {
     "a claim is dropped while a start is in doubt": Sabotage(
         "launch/flow.py",
-        "if not isinstance(self._tracker.state, InDoubt):",
-        "if True:",
+        "if isinstance(self._tracker.state, InDoubt):",
+        "if False:",
         ["test_the_claim_of_an_unclear_start", SIMULATION],
     ),
     "no check for an old look": Sabotage(
@@ -54,7 +54,7 @@ FAULTS = {
     ),
     "never starting": Sabotage(
         "launch/reserve.py",
-        "return nobody_moved(snapshot, after, self._request)",
+        "return nobody_moved(snapshot, after, self.reservation, self._request)",
         "return False",
         [SIMULATION],
     ),

@@ -61,13 +61,14 @@ def test_another_thread_can_cancel(xsa):
     assert launch.wait().exit_code == 143
 
 
-def test_ctrl_c_withdraws_the_schedule_and_reaches_the_caller(either):
+@pytest.mark.parametrize("error", [KeyboardInterrupt, TimeoutError])
+def test_the_hosts_exception_withdraws_the_schedule_and_reaches_the_caller(either, error):
     def press():
-        raise KeyboardInterrupt
+        raise error
 
     rig = either(fire_delay=60)
     rig.clock.after(5, press)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(error):
         Launch(rig.fields(), clock=rig.clock).run()
     rig.clock.sleep(600)
     assert not rig.executions

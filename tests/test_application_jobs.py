@@ -1,10 +1,11 @@
 """What is particular to ABAP application jobs. The shared behaviour is tested with the rest."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from .rig import CRON, JOB, marker
+from .rig import ABAP, CRON, JOB, QUICK, marker
 
 
 def received(rig):
@@ -225,3 +226,82 @@ def test_a_cancel_while_the_csrf_token_is_fetched_has_started_nothing(abap):
     rig = abap()
     rig.fault(on="token", call=rig.cancel)
     assert "Nothing was started" in rig.run().last
+
+
+def launch_beside(rig, on, *flags, **env):
+    """Have a second launch come and go while a request of the first is on its way."""
+    second = []
+    rig.fault(on=on, call=lambda: second.append(rig.process("run", JOB, *QUICK, *flags, **env)))
+    return rig.process("run", JOB, *QUICK, *flags), second[0]
+
+
+def test_a_second_launch_on_this_machine_waits_for_a_start_that_is_on_its_way(xsa):
+    rig = xsa(system=ABAP, real=True)
+    first, second = launch_beside(rig, "start", "--launch-id", "a", "--queue-timeout", "0")
+    assert (first.code, second.code, len(rig.executions)) == (0, 21, 1)
+    assert [path.suffix for path in (Path.home() / ".hana-xsa-task/claims").iterdir()] == [".lock"]
+
+
+def test_a_second_launch_on_another_machine_is_detected(xsa, tmp_path):
+    rig, elsewhere = (
+        xsa(system=ABAP, real=True),
+        dict.fromkeys(["HOME", "USERPROFILE"], str(tmp_path)),
+    )
+    first, _ = launch_beside(rig, "start", "--launch-id", "a", **elsewhere)
+    assert (first.code, "started more than once" in first.last) == (22, True)
+
+
+def test_the_claim_of_a_start_in_doubt_guards_this_machine_and_the_advice_says_no_more(abap):
+    rig = abap()
+    rig.fault(on="start", status=504, takes_effect_after=90)
+    assert "wait 2m 30s before a re-run as another user or on" in rig.run("--launch-id", "a").last
+    assert rig.run("--launch-id", "a").code == 0
+    rig.clock.sleep(600)
+    assert len(rig.executions) == 1
+
+
+def test_a_claim_holds_back_only_its_own_template_and_system(xsa):
+    rig, other = xsa(system=ABAP, scenario={"jobs": [{"name": "OTHER"}]}), xsa(system=ABAP)
+    rig.fault(on="start", status=504)
+    assert (rig.run().code, rig.run("--queue-timeout", "0").code) == (22, 21)
+    assert [rig.cli("run", "OTHER", "--queue-timeout", "0").code, other.run().code] == [0, 0]
+
+
+def test_without_a_place_for_the_claim_the_job_runs_with_a_warning(abap):
+    Path.home().touch()
+    rig = abap()
+    result = rig.run("--json").json
+    assert (result["exit_code"], "claim file" in result["warnings"][0]) == (0, True)
+    rig.fault(on="start", status=504)
+    assert "before a re-run. " in rig.run().last
+
+
+def test_the_future_runs_of_a_series_are_not_live_and_give_one_warning(abap):
+    rig = abap(schedules=[CRON | {"future_runs": 1000, "skips_next": True, "fires_in": 30}])
+    result = rig.run("--if-running", "skip", "--json").json
+    assert (result["outcome"], len(result["warnings"])) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("number", ["011", "039", "047", "051"])
+def test_a_cancel_that_is_refused_as_the_job_begins_still_aborts_it(abap, number):
+    rig = abap(fire_delay=10.1, runs=[{"duration": 100}])
+    error = {"error": {"code": f"APJ_RT/{number}", "message": {"value": "Cannot cancel"}}}
+    rig.fault(on="abort", about="JobCancel", times=None, status=400, body=json.dumps(error))
+    rig.cancel_after(10)
+    assert (rig.run().code, rig.executions[0].result) == (143, "C")
+
+
+def test_error_messages_in_the_log_of_a_success_are_counted(abap):
+    rig, key = abap(), {"JobName": "A", "JobRunCount": "1", "JobTemplateName": JOB}
+    messages = {"results": [{"MsgType": kind, "MsgText": "No rate"} for kind in "EWAS"]}
+    step = {"StepNumber": 1, "JobStepLogInfoSet": {"results": [{"JobLogMessageSet": messages}]}}
+    header = key | {"JobStatus": "F", "JobText": "", "JobStepSet": {"results": [step]}}
+    rig.fault(on="log", body=json.dumps({"d": header}))
+    ran = rig.run()
+    assert (ran.code, "Its log has 2 error messages." in ran.last) == (0, True)
+
+
+def test_a_templates_text_brings_its_generated_name(abap):
+    saved = {"name": "ZHDVKOF2BIAPONJP", "description": "Month-end close"}
+    ran = abap(scenario={"jobs": [saved]}).cli("run", "month-end close")
+    assert (ran.code, "ZHDVKOF2BIAPONJP: give that name" in ran.last) == (1, True)

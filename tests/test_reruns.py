@@ -165,7 +165,8 @@ def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
     rig.run(*ID, "--data", '{"day": 1}')
     silent = {"scheduleId": rig.schedules[0].id, "active": False, "logs": []}
     rig.fault(on="read", times=2, body=json.dumps(silent))
-    assert rig.run(*ID, "--data", '{"day": 2}').code == 22
+    ran = rig.run(*ID, "--data", '{"day": 2}')
+    assert (ran.code, "already succeeded" in ran.last, len(rig.executions)) == (20, True, 1)
 
 
 def test_the_advice_after_an_invented_status_works(either):

@@ -125,3 +125,29 @@ def test_a_rate_limit_does_not_defeat_a_withdrawal(either):
     assert rig.run().code == 1
     rig.clock.sleep(7200)
     assert not rig.executions
+
+
+def test_a_cancel_while_the_claim_is_being_written_deletes_it(any_xsa):
+    rig = any_xsa()
+    rig.fault(on="claim", takes_effect_after=1, drop=True, call=rig.cancel)
+    assert rig.run().code == 143
+    rig.clock.sleep(5)
+    assert rig.schedules == []
+
+
+@pytest.mark.parametrize("fire_delay", [0, 60])
+def test_a_hang_up_withdraws_but_never_aborts(either, fire_delay):
+    rig = either(fire_delay=fire_delay, runs=[{"duration": 100}])
+    rig.cancel_after(10, signal=1)
+    assert rig.run().code == 129
+    rig.clock.sleep(600)
+    assert [run.result for run in rig.executions] == ([] if fire_delay else ["SUCCESS"])
+
+
+def test_a_launch_that_only_attached_leaves_the_owners_job_alone(either):
+    rig = either(fire_delay=0, runs=[{"duration": 100}])
+    rig.run(*ID, "--no-wait")
+    rig.cancel_after(10, signal=2)
+    assert "the job continues" in rig.run(*ID).last
+    rig.clock.sleep(600)
+    assert rig.executions[0].result == "SUCCESS"

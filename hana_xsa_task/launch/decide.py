@@ -17,6 +17,11 @@ class LaunchRequest(NamedTuple):
     launch: str
     digest: str
     owners: set[str]
+    unfinished: str | None = None
+
+    def asks_again_after(self, *ids: str) -> bool:
+        named = (self.fields.run_again_after or "").lower().split()
+        return self.fields.run_again or any(id.lower() in named for id in ids)
 
     def concerns(self, other: Attempt | Reservation) -> bool:
         return self.fields.if_running != "allow" or other.launch == self.launch
@@ -48,8 +53,16 @@ class AwaitReservation(NamedTuple):
     reservation: Reservation
 
 
-class SwitchOff(NamedTuple):
-    schedules: list[Schedule]
+class AwaitConfirmation(NamedTuple):
+    """A run seems not to be there, but may still show."""
+
+    run: Run
+
+
+class Forgotten(NamedTuple):
+    """The caller knows of an attempt that the scheduler has lost, and that may be running."""
+
+    schedule_id: str
 
 
 class Start(NamedTuple):
@@ -57,20 +70,21 @@ class Start(NamedTuple):
     number: int
 
 
-Obstacle = GiveWay | AwaitReservation
-Step = Attach | Conflict | Obstacle | SwitchOff | Start
+Obstacle = GiveWay | AwaitReservation | AwaitConfirmation
+Step = Attach | Conflict | Forgotten | Obstacle | Start
 
 
 def next_step(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step:
     """`first` is this launch's first snapshot, which may be `snapshot` itself."""
+    exclusive = request.fields.if_running != "allow"
     if earlier := _rerun(snapshot, first, request):
         return earlier
     if live := _in_the_way(snapshot, first, request):
         return GiveWay(live)
     if rivals := _rival_reservations(snapshot, snapshot.now, request):
         return AwaitReservation(rivals[0])
-    if recurring := to_switch_off(snapshot, request.fields):
-        return SwitchOff(recurring)
+    if doubtful := [run for run in snapshot.runs if run.state is State.UNCONFIRMED and exclusive]:
+        return AwaitConfirmation(doubtful[0])
     own = snapshot.latest(request.launch)
     return Start(
         sequence=snapshot.attempts[-1][0].sequence + 1 if snapshot.attempts else 1,
@@ -78,13 +92,23 @@ def next_step(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> St
     )
 
 
-def nobody_moved(before: Snapshot, after: Snapshot, request: LaunchRequest) -> bool:
+def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
+    """Whether an earlier attempt of this launch id has run, is running, or may be."""
+    attempt = step.run.attempt if isinstance(step, Attach | AwaitConfirmation) else None
+    return attempt is not None and attempt.launch == request.launch
+
+
+def nobody_moved(
+    before: Snapshot, after: Snapshot, reservation: Reservation, request: LaunchRequest
+) -> bool:
     """Whether, with our reservation made, the snapshot that we decided on still holds."""
     if request.fields.if_running == "allow":
         relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
     else:
         relevant = after.ids
-    return relevant <= before.ids and not _rival_reservations(after, before.now, request)
+    return relevant - {reservation.id} <= before.ids and not _rival_reservations(
+        after, before.now, request
+    )
 
 
 def to_switch_off(snapshot: Snapshot, fields: Fields) -> list[Schedule]:
@@ -99,9 +123,30 @@ def unless_stale(run: Run, now: float, stale_after: float) -> Run:
     return replace(run, state=State.UNKNOWN, reason=f"{reason} and is taken for dead")
 
 
+def without_the_dead(snapshot: Snapshot, request: LaunchRequest) -> Snapshot:
+    """Runs that are stale, and other launches' runs that are as long overdue, block no more."""
+    now, stale_after = snapshot.now, request.fields.stale_after
+
+    def judged(run: Run) -> Run:
+        own = run.attempt and run.attempt.launch == request.launch
+        if run.state is State.PENDING and not own and in_the_way_for(run, now) > stale_after:
+            return replace(run, state=State.UNKNOWN, reason="It is long overdue")
+        return unless_stale(run, now, stale_after)
+
+    return replace(snapshot, runs=tuple(map(judged, snapshot.runs)))
+
+
+def in_the_way_for(run: Run, now: float) -> float:
+    if run.state is State.PENDING and (due := run.attempt.time if run.attempt else run.due):
+        return now - due
+    return (run.age(now) or 0) if run.state.under_way else 0
+
+
 def is_live(run: Run, now: float) -> bool:
     if run.state is State.PENDING:
-        return (run.due or now) <= now + SOON and (run.expires is None or run.expires > now)
+        # A start of ours is always for now, whatever the scheduler's clocks make of that.
+        due = run.attempt or (run.due or now) <= now + SOON
+        return bool(due) and (run.expires is None or run.expires > now)
     return _is_unfinished(run)
 
 
@@ -110,15 +155,23 @@ def _is_unfinished(run: Run) -> bool:
     return run.state.under_way and not (run.state is State.UNREADABLE and run.ended)
 
 
-def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Attach | Conflict | None:
+def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step | None:
     """What the launch id's latest attempt means for this launch. None: a new attempt."""
+    lost = request.unfinished
+    if lost and lost not in snapshot.ids and not request.asks_again_after(lost):
+        return Forgotten(lost)
     if not (own := snapshot.latest(request.launch)):
         return None
-    (attempt, run), fields = own, request.fields
+    (attempt, run), runs = own, snapshot.runs_of(own[0])
+    if doubtful := [each for each in runs if each.state is State.UNCONFIRMED]:
+        return AwaitConfirmation(doubtful[0])
     # An attempt that began after our first snapshot is reported, not repeated.
-    was_over = run.id in first.ids and not _is_unfinished(run)
-    asked_again = fields.run_again or run.id in (fields.run_again_after or "").split()
-    if was_over and (asked_again or run.state in (State.FAILED, State.WITHDRAWN)):
+    was_over = all(each.id in first.ids and not _is_unfinished(each) for each in runs)
+    if was_over and request.asks_again_after(*(each.id for each in runs)):
+        return None
+    if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
+        return Attach(attempt, run)  # Twins have no result that a re-run could build on.
+    if was_over and run.state in (State.FAILED, State.WITHDRAWN):
         return None
     if attempt.digest != request.digest and (run.state.under_way or run.state is State.SUCCEEDED):
         return Conflict(attempt, run)
@@ -129,10 +182,11 @@ def _in_the_way(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> 
     policy = request.fields.if_running
     if policy == "allow":
         return None
-    live = [run for run in snapshot.runs if is_live(run, snapshot.now)]
+    certain = [run for run in snapshot.runs if run.state is not State.UNCONFIRMED]
+    live = [run for run in certain if is_live(run, snapshot.now)]
     if policy != "wait":
         # We lost a race. That the winner's run was short does not make it our turn.
-        new = [run for _, run in snapshot.attempts if run.id not in first.ids]
+        new = [run for run in certain if run.attempt and run.id not in first.ids]
         live += [run for run in new if run.state is not State.WITHDRAWN]
     return live[0] if live else None
 

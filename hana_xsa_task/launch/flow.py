@@ -10,8 +10,20 @@ from ..settings.fields import Fields
 from ..timing.retries import until_found, with_retries
 from ..timing.timer import Interrupted, Timer
 from . import decide, messages
-from .decide import Attach, AwaitReservation, Conflict, GiveWay, Obstacle, Start, Step, SwitchOff
+from .decide import (
+    Attach,
+    AwaitConfirmation,
+    AwaitReservation,
+    Conflict,
+    Forgotten,
+    GiveWay,
+    Obstacle,
+    Start,
+    Step,
+)
+from .detect import Detector
 from .journal import Journal
+from .memory import Memory
 from .parameters import Parameters
 from .queue import Wait, take_turns
 from .recurring import Recurring
@@ -23,7 +35,13 @@ class Starter:
     """Making one checks the data, and sends nothing."""
 
     def __init__(
-        self, fields: Fields, scheduler: Scheduler, timer: Timer, journal: Journal, tracker: Tracker
+        self,
+        fields: Fields,
+        scheduler: Scheduler,
+        timer: Timer,
+        journal: Journal,
+        tracker: Tracker,
+        unfinished: str | None,
     ) -> None:
         self._fields = fields
         self._scheduler = scheduler
@@ -36,23 +54,29 @@ class Starter:
             launch=scheduler.traits.launch_key(journal.progress.launch_id or ""),
             digest=self._parameters.digest,
             owners=set(),
+            unfinished=unfinished,
         )
         self._race = Race(scheduler, timer, journal, self._request)
         self._recurring = Recurring(fields, scheduler, journal)
+        self._detector = Detector(fields, scheduler, timer, journal, tracker)
+        self._memory = Memory(self._request.launch, scheduler.traits.time_to_show)
         self._first: Snapshot | None = None
 
-    def start(self) -> Snapshot | Verdict:
+    def start(self) -> Snapshot | Verdict | Wait:
         """Have the tracker track our run, new or found. Returns the last snapshot, or why not."""
-        fields = self._fields
-        end = take_turns(
-            self._turn, fields.queue_timeout, fields.poll_interval, self._timer, self._journal
-        )
-        return messages.out_of_patience(fields, end.what) if isinstance(end, Wait) else end
+        fields, timer, journal = self._fields, self._timer, self._journal
+        return take_turns(self._turn, fields.queue_timeout, fields.poll_interval, timer, journal)
 
     def clean_up(self) -> None:
-        """A reservation stays while it guards a start that may yet take effect."""
-        if not isinstance(self._tracker.state, InDoubt):
-            self._race.release_quietly()
+        """A reservation stays while it guards a start that rivals cannot see yet."""
+        if isinstance(self._tracker.state, InDoubt):
+            return
+        run = self._race.reservation and self._tracker.run
+        try:
+            if not run or run.gone or self._detector.after_start(run, 0):
+                self._race.release()
+        except (Failure, Interrupted):
+            self._journal.warn("A claim may be left. It delays launches until it expires.")
 
     def _turn(self) -> Snapshot | Verdict | Wait:
         """A start that certainly did not happen is tried again, from a fresh snapshot."""
@@ -66,28 +90,26 @@ class Starter:
         snapshot = self._snapshot()
         self._first = self._first or snapshot
         step = decide.next_step(snapshot, self._first, self._request)
-        if isinstance(step, Conflict):
-            return messages.conflict(self._fields, step)
+        if isinstance(step, Conflict | Forgotten):
+            return messages.refusal(self._fields, step)
         if not isinstance(step, Attach):
             self._check(snapshot)
+        if not decide.is_about_own_run(step, self._request):
+            self._tracker.nothing_started()
         if self._fields.dry_run:
             return self._plan(snapshot, step)
+        if schedules := decide.to_switch_off(snapshot, self._fields):
+            self._recurring.switch_off(schedules)
+            return self._step()
+        self._recurring.warn_of_their_last_run(snapshot)
         if isinstance(step, Attach):
-            self._attach(step)  # Before any request, so that a cancel knows of the run.
+            self._attach(snapshot, step)  # Before any request, so that a cancel knows of the run.
         self._race.sweep(snapshot)
-        match step:
-            case Attach():
-                return snapshot
-            case GiveWay() | AwaitReservation():
-                return self._give_way(step, snapshot.now)
-            case SwitchOff(schedules):
-                self._recurring.switch_off(schedules)
-                return self._step()
-            case Start():
-                if not self._race_and_start(snapshot, step):
-                    return Wait("other launches that are starting it")
-                self._recurring.warn_of_those_left_on(snapshot)
-                return snapshot
+        if isinstance(step, Obstacle):
+            return self._give_way(step, snapshot.now)
+        if isinstance(step, Start) and not self._race_and_start(snapshot, step):
+            return Wait("other launches that are starting it")
+        return snapshot
 
     def _snapshot(self) -> Snapshot:
         fields, launch = self._fields, self._request.launch
@@ -95,9 +117,7 @@ class Starter:
         self._journal.learn(job_id=listed.job.id)
         self._tracker.listed(has_attempt=bool(listed.latest(launch)))
         read = self._scheduler.with_states(listed, launch=launch, live=fields.if_running != "allow")
-        self._tracker.read()
-        runs = (decide.unless_stale(run, read.now, fields.stale_after) for run in read.runs)
-        return replace(read, runs=tuple(runs))
+        return self._memory.complete(decide.without_the_dead(read, self._request))
 
     def _check(self, snapshot: Snapshot) -> None:
         """Everything that can be checked is checked before the first change."""
@@ -111,53 +131,60 @@ class Starter:
     def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
         journal, data = self._journal, self._parameters.text
         gives_up = isinstance(step, GiveWay) and self._fields.if_running != "wait"
-        journal.plan = Plan()
+        recurring = decide.to_switch_off(snapshot, self._fields)
+        journal.plan = Plan(switch_off=tuple(schedule.id for schedule in recurring))
+        for schedule in recurring:
+            journal.tell("plan", f"Would switch off {messages.name(schedule)}.")
         if not gives_up and not isinstance(step, Attach):
-            recurring = decide.to_switch_off(snapshot, self._fields)
-            ids = tuple(schedule.id for schedule in recurring)
             source = self._parameters.source
-            journal.plan = Plan(data=journal.hide(data), source=source, switch_off=ids)
+            journal.plan = replace(journal.plan, data=journal.hide(data), source=source)
             if isinstance(self._scheduler, ChecksParameters):
                 for warning in self._scheduler.check_parameters(snapshot.job, data):
                     journal.warn(warning)
-            for schedule in recurring:
-                journal.tell("plan", f"Would switch off {messages.name(schedule)}.")
             journal.tell("plan", f"Would send {data or 'no data'}")
             self._recurring.warn_of_those_left_on(snapshot)
         intention = messages.intention(step, self._fields, snapshot.now)
         return Verdict(Outcome.PLANNED, f"Nothing was changed. A real run would {intention}.")
 
-    def _attach(self, step: Attach) -> None:
+    def _attach(self, snapshot: Snapshot, step: Attach) -> None:
         self._track(step.run)
         self._journal.tell(
             "attached",
             f"This launch id already has attempt {step.attempt.number}, "
             f"schedule {step.run.schedule_id}. Starting nothing new.",
         )
+        self._detector.note_twins(step.run, snapshot)
 
     def _give_way(self, step: Obstacle, now: float) -> Verdict | Wait:
-        what = messages.obstacle(step, now)
+        fields, what = self._fields, messages.obstacle(step, now)
         if isinstance(step, AwaitReservation):
             return Wait(what, step.reservation.launch)
-        if self._fields.if_running == "wait":
-            return Wait(what, step.run.schedule_id)
-        return messages.given_way(self._fields, what)
+        if isinstance(step, AwaitConfirmation):
+            return Wait(what, what, overtime=2 * self._scheduler.traits.time_to_show)
+        way_out = messages.way_out(step.run, fields, now)
+        if fields.if_running == "wait":
+            return Wait(what, step.run.schedule_id, way_out)
+        return messages.given_way(fields, what, way_out)
 
     def _race_and_start(self, snapshot: Snapshot, step: Start) -> bool:
         """False, or Unavailable, if the job has certainly not been started."""
-        self._tracker.nothing_started()
         request, now = self._request, int(self._scheduler.now())
         attempt = Attempt(launch=request.launch, digest=request.digest, time=now, **step._asdict())
         try:
-            if won := self._race.win(snapshot, attempt, self._parameters.text):
-                self._start(snapshot, attempt)
+            won = self._race.win(snapshot, attempt, self._parameters.text)
+            run = self._start(snapshot, attempt) if won else None
         except Unavailable:
             self._race.release()
             raise
-        self._race.release()
+        if run:
+            self._recurring.warn_of_those_left_on(snapshot)
+            if unknown := messages.unknown_before(snapshot, request.launch):
+                self._journal.warn(unknown, last=True)
+        if not run or self._detector.after_start(run, self._scheduler.traits.time_to_show / 2):
+            self._race.release()
         return won
 
-    def _start(self, snapshot: Snapshot, attempt: Attempt) -> None:
+    def _start(self, snapshot: Snapshot, attempt: Attempt) -> Run:
         data, journal = self._parameters.text, self._journal
         journal.log.debug("starting", data=data)
         self._tracker.sending(attempt)
@@ -171,6 +198,7 @@ class Starter:
             run = self._recover(attempt, error)
         self._track(run)
         journal.tell("started", f"Started attempt {attempt.number} as schedule {run.schedule_id}.")
+        return run
 
     def _recover(self, attempt: Attempt, failure: Failure) -> Run:
         """The start may have worked, so it is never sent again."""

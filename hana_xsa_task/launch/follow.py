@@ -5,42 +5,45 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..model.errors import Failure, catch_all
 from ..model.runs import Run, State
 from ..model.scheduler import Scheduler
 from ..output.text import span
 from ..settings.fields import Fields
-from ..timing.timer import Interrupted, Timer
+from ..timing.timer import Timer
 from .decide import unless_stale
 from .journal import Journal
 from .pacing import next_gap
 from .state import Tracker
 
-_TIME_TO_SETTLE = 5
+_TIME_TO_SETTLE = 8
+_LOG_PATIENCE = 20
 _JITTER = 0.1
 
 
 class Follower:
     def __init__(
-        self, fields: Fields, scheduler: Scheduler, timer: Timer, journal: Journal, tracker: Tracker
+        self,
+        fields: Fields,
+        scheduler: Scheduler,
+        timer: Timer,
+        journal: Journal,
+        tracker: Tracker,
+        run: Run,
     ) -> None:
         self._fields = fields
         self._scheduler = scheduler
         self._timer = timer
         self._journal = journal
         self._tracker = tracker
+        self.run = run
+        self._missing_since = math.inf
         self.earlier: Sequence[float] = ()
         """The durations of the job's latest runs."""
         self._state: State | None = None
         self._since = 0.0  # When we first saw the run in that state.
         self._origin = 0.0  # When it got there, as well as we can tell.
         self._last_pending = -math.inf
-        self._withdrew = False
-
-    @property
-    def run(self) -> Run:
-        assert self._tracker.run
-        return self._tracker.run
+        self._withdrew = self._has_begun = False
 
     def follow(self) -> str:
         """Poll until the end. Returns why we withdrew the run, if we did."""
@@ -49,7 +52,7 @@ class Follower:
             State.PENDING: fields.start_timeout,
             State.RUNNING: fields.stale_after,
             State.UNREADABLE: fields.outage_timeout,
-            State.UNCONFIRMED: math.inf,  # The system knows how long to doubt it.
+            State.UNCONFIRMED: math.inf,  # It passes within the system's time to show.
         }
         last_chance = timer.now() + fields.start_timeout + fields.stale_after
         while True:
@@ -70,26 +73,22 @@ class Follower:
     def withdraw(self, settle: float) -> State:
         """Keep our run from beginning hours later, when nobody expects it."""
         self._withdrew = True
-        return self.see(self._scheduler.withdraw(self.run, settle))
+        if (state := self.see(self._scheduler.withdraw(self.run, settle))) is State.WITHDRAWN:
+            self._journal.tell("withdrawn", f"Withdrew schedule {self.run.schedule_id}.")
+        return state
 
     def read_log(self) -> None:
         """Fetch the log of a run that has ended. No trouble with it changes the verdict."""
-        if self.run.state.under_way or self.run.state is State.WITHDRAWN or not self.run.run_id:
+        run = self.run
+        if run.state.under_way or run.state is State.WITHDRAWN or run.gone or not run.run_id:
             return
-        try:
-            with catch_all(self._journal.log):
-                self.see(self._scheduler.with_log(self.run))
-        except (Failure, Interrupted) as error:
-            cause = error.what if isinstance(error, Failure) else "There was no time left."
-            self._journal.warn(f"The job's log could not be read: {cause}")
+        with self._journal.optional("The job's log could not be read", _LOG_PATIENCE):
+            self.see(self._scheduler.with_log(run))
 
     def see(self, found: Run | None) -> State:
         """Take note of what the system says of our run."""
         now, server_now = self._timer.now(), self._scheduler.now()
-        if not found:
-            gone = f"Schedule {self.run.schedule_id} has disappeared from the scheduler"
-            found = replace(self.run, state=State.UNKNOWN, reason=gone)
-        run = unless_stale(found, server_now, self._fields.stale_after)
+        self.run = run = unless_stale(self._believed(found), server_now, self._fields.stale_after)
         if run.state is not self._state:
             self._state, self._since, self._origin = run.state, now, now
             if run.state is State.RUNNING:
@@ -100,8 +99,25 @@ class Follower:
         self._tell_status(run)
         return run.state
 
+    def _believed(self, found: Run | None) -> Run:
+        """One reply without the run does not make it gone, and none makes it unfired again."""
+        now, seen = self._timer.now(), self.run
+        self._missing_since = math.inf if found else min(self._missing_since, now)
+        self._has_begun |= seen.state in (State.RUNNING, State.UNREADABLE)
+        if not found:
+            if now - self._missing_since >= self._scheduler.traits.time_to_show:
+                return seen.vanished()
+            return seen if self._has_begun else replace(seen, state=State.UNCONFIRMED)
+        unfired = found.state in (State.PENDING, State.UNCONFIRMED, State.WITHDRAWN)
+        if self._has_begun and (unfired or not found.run_id):
+            reason = f"Run {seen.run_id} was running, and the scheduler no longer shows it"
+            return replace(seen, state=State.UNREADABLE, reason=reason)
+        return found
+
     def _tell_status(self, run: Run) -> None:
         journal, before = self._journal, self._journal.progress
+        if run.schedule_id != before.schedule_id:  # It is a twin.
+            return
         if run.run_id:
             journal.learn_of(run)
         after, usual, running = journal.progress, sorted(self.earlier), run.state is State.RUNNING
@@ -115,9 +131,10 @@ class Follower:
             )
 
     def _gap(self) -> float:
+        missing = self._missing_since < math.inf
         return next_gap(
-            self._timer.now() - self._origin,
-            self.earlier if self._state is State.RUNNING else (),
+            self._timer.now() - (self._missing_since if missing else self._origin),
+            self.earlier if self._state is State.RUNNING and not missing else (),
             self._fields.min_poll_interval,
             self._fields.poll_interval,
             self._scheduler.slowdown() * random.uniform(1 - _JITTER, 1 + _JITTER),

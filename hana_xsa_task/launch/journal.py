@@ -1,14 +1,16 @@
 """What a launch tells its caller: events on the way and, at the end, a result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
+from ..model.errors import Failure, catch_all
 from ..model.result import Event, EventKind, Plan, Progress, Result, Verdict
 from ..model.runs import Run
 from ..output.diagnostics import Log
 from ..output.text import span, stamp
-from ..timing.timer import Timer
+from ..timing.timer import Overdue, Timer
 from .state import Tracker
 
 SIGN_OF_LIFE = 600
@@ -55,6 +57,18 @@ class Journal:
         except Exception:
             self.log.error("The event callback failed. The launch goes on.", exc_info=True)
 
+    @contextmanager
+    def optional(self, consequence: str, seconds: float) -> Iterator[None]:
+        """Work that can neither fail a launch nor hold it up for longer than `seconds`."""
+        try:
+            with catch_all(self.log), suppress(Overdue), self._timer.at_most(seconds):
+                yield
+                return
+            cause = f"There was no answer within {span(seconds)}."
+        except Failure as failure:
+            cause = failure.what
+        self.warn(f"{consequence}: {cause}", last=True)
+
     def sleep(self, seconds: float, doing: str) -> None:
         """Pause, but never stay silent for more than ten minutes."""
         timer = self._timer
@@ -66,8 +80,14 @@ class Journal:
 
     def result(self, verdict: Verdict, tracker: Tracker) -> Result:
         log = tracker.run.log if tracker.run else ()
+        if (count := len(self.progress.switched_off)) and not tracker.started_job:
+            schedules = "1 recurring schedule" if count == 1 else f"{count} recurring schedules"
+            verdict = verdict.adding(
+                f"It has switched off {schedules}, which will not run the job."
+            )
+        verdict, readable = verdict.adding(*self.log.for_last_line), self.log.readable
         return Result.of(
-            verdict._replace(message=self.log.readable(verdict.message)),
+            verdict._replace(message=readable(verdict.message), command=readable(verdict.command)),
             **vars(self.progress),
             started_job=tracker.started_job,
             warnings=tuple(self.log.warnings),

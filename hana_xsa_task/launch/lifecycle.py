@@ -3,23 +3,27 @@
 import math
 import os
 from collections.abc import Callable
-from functools import cached_property
+from contextlib import suppress
 from signal import SIGINT
 
 from ..model.errors import Failure, Invalid, catch_all
 from ..model.result import Outcome, Result, Verdict, cancelled
-from ..model.runs import State
+from ..model.runs import Run, State
 from ..model.scheduler import Scheduler
-from ..output.text import span
+from ..output.text import ref, span
 from ..settings.fields import Fields
-from ..timing.timer import Interrupted, Timer
+from ..timing.timer import HostError, Interrupted, Timer
 from . import messages, watch
+from .detect import Detector
 from .flow import Starter
 from .follow import Follower
 from .journal import Journal
+from .queue import Wait
 from .state import Tracker
 from .stop import GRACE, stop
 from .verdict import Judge
+
+_SIGHUP = 1  # Windows has no such signal, and so no name for it.
 
 
 class Lifecycle:
@@ -33,6 +37,7 @@ class Lifecycle:
         journal: Journal,
         *,
         watching: bool = False,
+        unfinished: str | None = None,
     ) -> None:
         self._fields = fields
         self._connect = connect
@@ -42,29 +47,44 @@ class Lifecycle:
         self._judge = Judge(fields, journal, self._tracker)
         self._deadline = timer.now() + (fields.timeout or math.inf)
         self._scheduler: Scheduler | None = None
+        self._unfinished = unfinished
+        self._earlier: list[float] = []
         self._starter: Starter | None = None
         self.result: Result | None = None
         """That of the latest call."""
 
-    def start(self) -> Verdict:
-        """The outcome is `started` if there is a run to follow."""
-        fields, journal = self._fields, self._journal
+    def start(self, *, then_follow: bool) -> Verdict:
+        """Without `then_follow`, the outcome is `started` if there is a run to follow."""
+        fields, journal, tracker = self._fields, self._journal, self._tracker
         journal.learn(launch_id=fields.launch_id or os.urandom(8).hex())
         scheduler = self._open()
-        self._starter = Starter(fields, scheduler, self._timer, journal, self._tracker)
+        self._starter = Starter(fields, scheduler, self._timer, journal, tracker, self._unfinished)
         launch = f"Launch {journal.progress.launch_id} of {fields.job_name}"
         journal.tell("launch", f"{launch} on {scheduler.host}.")
-        if isinstance(snapshot := self._starter.start(), Verdict):
+        snapshot = self._starter.start()
+        if isinstance(snapshot, Verdict):
             return snapshot
-        follower = self._follower
-        follower.earlier = snapshot.durations()
-        if self._tracker.started_job or follower.run.state in (State.PENDING, State.RUNNING):
-            follow = messages.watch_command(fields, journal.progress)
-            return Verdict(Outcome.STARTED, f"The job is under way. Follow it with: {follow}")
-        return self._report_earlier_attempt()
+        if isinstance(snapshot, Wait):
+            over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
+            return self._judge.verdict().after(over).adding(snapshot.advice)
+        self._earlier = snapshot.durations()
+        assert tracker.run
+        if not tracker.started_job and tracker.run.state not in (State.PENDING, State.RUNNING):
+            return self._report_earlier_attempt(tracker.run)
+        if then_follow:
+            return self.follow()
+        if tracker.twins:
+            return self._judge.verdict()
+        follow = f"Follow it with: {messages.watch_command(fields, journal.progress)}"
+        return Verdict(Outcome.STARTED, "The job is under way.", follow)
 
     def follow(self) -> Verdict:
-        withdrew = self._follower.follow()
+        tracker = self._tracker
+        assert tracker.run
+        withdrew = self._follower(tracker.run).follow()
+        parts = self._fields, self._open(), self._timer, self._journal, tracker
+        Detector(*parts).at_the_end(tracker.run)
+        self._follow_twins()
         return self._judge.verdict().after(withdrew)
 
     def watch(self, wanted: str | None) -> Verdict:
@@ -83,7 +103,7 @@ class Lifecycle:
         if not run.attempt or run.attempt.launch != launch:
             journal.learn(launch_id=run.attempt and run.attempt.launch)
         journal.tell("attached", f"Watching schedule {run.schedule_id}.")
-        self._follower.earlier = snapshot.durations()
+        self._earlier = snapshot.durations()
         return self.follow()
 
     def guarded(self, work: Callable[[], Verdict]) -> Result:
@@ -99,32 +119,41 @@ class Lifecycle:
             verdict = self._judge.verdict(failure)
         except Interrupted as interrupted:
             verdict = self._stop(interrupted.signal)
-        except BaseException:  # Ctrl-C, or the host program's way of ending a task.
+        except BaseException as error:  # Ctrl-C, or the host program's way of ending a task.
             verdict = self._stop(SIGINT)
-            self._journal.warn(verdict.message)
+            self._journal.warn(f"{verdict.message} {verdict.command}".rstrip())
             self.result = self._journal.result(verdict, self._tracker)
+            if isinstance(error, HostError) and error.__cause__:
+                raise error.__cause__ from None
             raise
         finally:
             self._clean_up()
         self.result = self._journal.result(verdict, self._tracker)
         return self.result
 
-    @cached_property
-    def _follower(self) -> Follower:
-        return Follower(self._fields, self._open(), self._timer, self._journal, self._tracker)
+    def _follower(self, run: Run) -> Follower:
+        parts = self._fields, self._open(), self._timer, self._journal, self._tracker
+        follower = Follower(*parts, run)
+        follower.earlier = self._earlier
+        return follower
+
+    def _follow_twins(self) -> None:
+        for twin in self._tracker.twins:
+            self._follower(twin).follow()
 
     def _open(self) -> Scheduler:
         self._scheduler = self._scheduler or self._connect()
-        self._judge.traits = self._scheduler.traits
+        self._judge.scheduler = self._scheduler
         return self._scheduler
 
-    def _report_earlier_attempt(self) -> Verdict:
-        follower = self._follower
-        if follower.run.state.under_way:
+    def _report_earlier_attempt(self, run: Run) -> Verdict:
+        follower = self._follower(run)
+        if run.state.under_way:
             follower.follow()
         else:
-            follower.see(follower.run)
+            follower.see(run)
             follower.read_log()
+        self._follow_twins()
         if (verdict := self._judge.verdict()).outcome is not Outcome.SUCCEEDED:
             return verdict
         when, again = self._journal.progress.completed_at, self._judge.run_again()
@@ -132,14 +161,14 @@ class Lifecycle:
         return Verdict(Outcome.SUCCEEDED, f"{message} If you must, {again}.")
 
     def _stop(self, signal: int | None) -> Verdict:
-        """`signal` is None for the time limit, which leaves a run alone even if it could abort."""
+        """`signal` is None for the time limit. That and a hang-up leave a running job alone."""
         done, failure = "", None
         self._timer.wind_down(GRACE)
         try:
             with catch_all(self._journal.log):
                 if self._scheduler:
                     parts = self._fields, self._scheduler, self._timer, self._journal, self._tracker
-                    done = stop(*parts, may_abort=signal is not None)
+                    done = stop(*parts, may_abort=signal not in (None, _SIGHUP))
         except Failure as error:
             failure = Failure(error.what)
         except Interrupted:
@@ -148,11 +177,12 @@ class Lifecycle:
         if signal is None:
             return verdict.after(f"The timeout of {span(self._fields.timeout or 0)} is over.")
         self._timer.cancel.signal = None  # It has been served, and must not end the next call.
-        return cancelled(signal, verdict.message)
+        return cancelled(signal, verdict.message, verdict.command)
 
     def _clean_up(self) -> None:
         self._timer.wind_down(GRACE)
         if self._starter:
             self._starter.clean_up()
         if self._scheduler:
-            self._scheduler.close()
+            with suppress(Interrupted):
+                self._scheduler.close()

@@ -5,11 +5,21 @@ import shlex
 import subprocess
 
 from ..model.result import Outcome, Progress, Verdict
-from ..model.runs import Run, Schedule, State
+from ..model.runs import Run, Schedule, Snapshot, State
 from ..output.text import ref, span, stamp
 from ..settings.fields import FIELDS, Fields
 from ..settings.files import STDIN
-from .decide import Attach, AwaitReservation, Conflict, GiveWay, Obstacle, Step
+from .decide import (
+    Attach,
+    AwaitConfirmation,
+    AwaitReservation,
+    Conflict,
+    Forgotten,
+    GiveWay,
+    Obstacle,
+    Step,
+    in_the_way_for,
+)
 
 NOTHING_STARTED = "Nothing was started."
 
@@ -47,6 +57,8 @@ def obstacle(step: Obstacle, now: float) -> str:
             f"(if it died, its claim expires at {stamp(step.reservation.until)})"
         )
     run = step.run
+    if isinstance(step, AwaitConfirmation):
+        return f"{name(run)}, which shows no run but may just have begun one"
     if run.state in (State.RUNNING, State.UNREADABLE):
         doing = "running" if run.state is State.RUNNING else f"in the unknown status {run.status}"
         since = "" if (seconds := run.age(now)) is None else f" for {span(seconds)}"
@@ -63,19 +75,44 @@ def busy(what: str, advice: str) -> Verdict:
     return Verdict(Outcome.BUSY, f"The job is busy with {what}. {NOTHING_STARTED} {advice}")
 
 
-def given_way(fields: Fields, what: str) -> Verdict:
-    if fields.if_running == "skip":
+def way_out(run: Run, fields: Fields, now: float) -> str:
+    """What to do about an obstacle that is older than anybody would wait for; else nothing."""
+    if in_the_way_for(run, now) <= fields.queue_timeout:
+        return ""
+    shorter = f"set {ref('stale_after')} to less than its age"
+    if run.state is State.PENDING:
+        return f"If it is never going to fire, switch it off or delete it, or {shorter}."
+    return f"Check in the application whether it is still working. If it is dead, {shorter}."
+
+
+def given_way(fields: Fields, what: str, way_out: str) -> Verdict:
+    """Skipping for ever would look like success for ever."""
+    if fields.if_running == "skip" and not way_out:
         return Verdict(Outcome.SKIPPED, f"Skipped because of {what}. {NOTHING_STARTED}")
-    return busy(what, f"Re-run when it has ended, or set {ref('if_running')} to wait.")
+    return busy(what, way_out or f"Re-run when it has ended, or set {ref('if_running')} to wait.")
 
 
-def out_of_patience(fields: Fields, what: str) -> Verdict:
-    over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
-    return busy(what, f"{over} Re-run when it has ended.")
+def unknown_before(snapshot: Snapshot, launch: str) -> str:
+    """A warning if the job's last run has no known end, unless the operator has just judged it."""
+    begun = [run for run in snapshot.runs if run.started]
+    last = max(begun, key=lambda run: run.started or 0, default=None)
+    if not last or last.state is not State.UNKNOWN or last in snapshot.runs_of_latest(launch):
+        return ""
+    return (
+        f"The run before this one, {last.run_id} of {name(last)}, has no known result "
+        f"({last.status} / {last.detail}) and may still have been working."
+    )
 
 
-def conflict(fields: Fields, step: Conflict) -> Verdict:
+def refusal(fields: Fields, step: Conflict | Forgotten) -> Verdict:
     """What became of the attempt comes first, so that nobody hurries to post a second time."""
+    if isinstance(step, Forgotten):
+        return Verdict(
+            Outcome.UNKNOWN,
+            f"An earlier try started schedule {step.schedule_id}, which has disappeared from the "
+            "scheduler. The job may be running or may have run, so this try started nothing. Check "
+            f"the application, and only then set {ref('run_again_after')} to {step.schedule_id}.",
+        )
     run, id = step.run, step.run.schedule_id
     if run.state is State.SUCCEEDED:
         became = "already succeeded" + (f" at {stamp(run.ended)}" if run.ended else "")
@@ -85,7 +122,7 @@ def conflict(fields: Fields, step: Conflict) -> Verdict:
         Outcome.INVALID,
         f"Attempt {step.attempt.number} of this launch id {became}, with other data than this "
         f"launch would send. Nothing was changed. Only if the job must run a second time, set "
-        f"{ref('run_again_after')} to {id} once it has ended, or change {ref('launch_id')}. "
+        f"{ref('run_again_after')} to {id} once it has ended, or change {ref('launch_id')}.",
         f"See that run with: {command(fields, 'watch', '--schedule-id', id)}",
     )
 
@@ -99,6 +136,6 @@ def intention(step: Step, fields: Fields, now: float) -> str:
         case GiveWay() if fields.if_running != "wait":
             verb = "skip and exit 0" if fields.if_running == "skip" else "exit 21"
             return f"{verb}, because of {obstacle(step, now)}"
-        case GiveWay() | AwaitReservation():
+        case GiveWay() | AwaitReservation() | AwaitConfirmation():
             return f"wait for {obstacle(step, now)}, and then start the job"
     return "start the job now"

@@ -14,10 +14,15 @@ _LONGEST_PAUSE = 10
 
 
 class Wait(NamedTuple):
-    """It is not our turn, because of `what`. A new `key` is worth telling the operator of."""
+    """It is not our turn, because of `what`. A new `key` is worth telling the operator of.
+
+    `overtime` is how long it may be waited for when the time for queuing is over.
+    """
 
     what: str
     key: str | None = None
+    advice: str = ""
+    overtime: float = 0
 
 
 def take_turns(
@@ -38,8 +43,8 @@ def take_turns(
     return Retrying(
         retry=retry_if_result(lambda result: isinstance(result, Wait)),
         after=note,
-        wait=lambda state: min(back_off(state), end - timer.now()),
-        stop=lambda _: timer.now() >= end,
+        wait=lambda state: min(back_off(state), end + waits[0].overtime - timer.now()),
+        stop=lambda _: timer.now() >= end + waits[0].overtime,
         sleep=lambda pause: journal.sleep(pause, f"waiting for {waits[0].what}"),
         retry_error_callback=lambda _: waits[0],
     )(turn)

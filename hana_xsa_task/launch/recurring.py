@@ -3,9 +3,9 @@
 from collections import Counter
 
 from ..model.errors import Failure
-from ..model.runs import Schedule, Snapshot
+from ..model.runs import Schedule, Snapshot, State
 from ..model.scheduler import Scheduler, SwitchesSchedules
-from ..output.text import ref
+from ..output.text import ref, stamp
 from ..settings.fields import Fields
 from ..timing.timer import Interrupted
 from . import messages
@@ -13,6 +13,7 @@ from .journal import Journal
 
 # A restart of the application switches its schedules back on, perhaps while we queue.
 _MOST_SWITCHES = 3
+_MOST_NAMED = 3
 
 
 class Recurring:
@@ -21,6 +22,7 @@ class Recurring:
         self._switch = scheduler.switch if isinstance(scheduler, SwitchesSchedules) else None
         self._journal = journal
         self._switches: Counter[str] = Counter()
+        self._told_of: set[str] = set()
 
     def switch_off(self, schedules: list[Schedule]) -> None:
         assert self._switch  # The field is refused for a system that cannot.
@@ -43,8 +45,23 @@ class Recurring:
             journal.tell("switched_off", f"Switched off {name}. To undo: {undo}")
 
     def warn_of_those_left_on(self, snapshot: Snapshot) -> None:
-        advice = f" {ref('deactivate_recurring')} switches it off." if self._switch else ""
-        for schedule in snapshot.recurring:
-            if schedule.will_fire and not self._fields.deactivate_recurring:
-                name = messages.name(schedule)
-                self._journal.warn(f"Recurring {name} is on and will run the job again.{advice}")
+        names = [messages.name(each) for each in snapshot.recurring if each.will_fire]
+        if names and not self._fields.deactivate_recurring:
+            more = f" So will {len(names) - 1} more." if names[1:] else ""
+            advice = f" {ref('deactivate_recurring')} prevents that." if self._switch else ""
+            self._journal.warn(
+                f"Recurring {names[0]} is on and will run the job again.{more}{advice}"
+            )
+
+    def warn_of_their_last_run(self, snapshot: Snapshot) -> None:
+        """A schedule that we switched off may have done tonight's work already."""
+        since = snapshot.now - self._fields.start_timeout
+        for run in reversed(snapshot.runs):
+            recent = run.state is State.RUNNING or (run.ended or 0) > since
+            if recent and run.schedule_id in self._switches and run.id not in self._told_of:
+                self._told_of.add(run.id)
+                self._journal.warn(
+                    f"Before it was switched off, {messages.name(run)} began run {run.run_id} at "
+                    f"{stamp(run.started)}: check that the work is not done twice.",
+                    last=len(self._told_of) <= _MOST_NAMED,
+                )

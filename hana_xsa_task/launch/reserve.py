@@ -11,6 +11,7 @@ from ..model.errors import Failure, Unavailable
 from ..model.runs import Attempt, Job, Reservation, Snapshot
 from ..model.scheduler import Scheduler
 from ..output.text import ref
+from ..timing.retries import until_found
 from ..timing.timer import Interrupted, Timer
 from .decide import SOON, LaunchRequest, nobody_moved
 from .journal import Journal
@@ -18,6 +19,7 @@ from .journal import Journal
 # In request timeouts: two to reserve and check, one to start, two to find a late start.
 _TIME_TO_START = 2
 LIFE = 5
+_TIME_TO_ARRIVE = 2.5
 _SLOW = f"Check the scheduler's health; for a slow one, raise {ref('request_timeout')}."
 
 
@@ -32,7 +34,11 @@ class Race:
         # Under `allow` only a launch with our own id is a rival, and a random id has none.
         self._has_rivals = request.fields.if_running != "allow" or bool(request.fields.launch_id)
         self._reserved: Job | None = None
-        self.reservation: Reservation | None = None
+        self._stored: list[Reservation] = []  # More than one, if a gateway repeated the request.
+
+    @property
+    def reservation(self) -> Reservation | None:
+        return self._stored[0] if self._stored else None
 
     def win(self, snapshot: Snapshot, attempt: Attempt, parameters: str | None) -> bool:
         """Whether we may start now, on the strength of `snapshot`. Call `release` either way."""
@@ -43,23 +49,18 @@ class Race:
             return True
         if self._timer.now() - began >= _TIME_TO_START * timeout:
             raise Unavailable("The scheduler answers too slowly for a safe start.", _SLOW)
-        return nobody_moved(snapshot, after, self._request)
+        assert self.reservation
+        return nobody_moved(snapshot, after, self.reservation, self._request)
 
     def release(self) -> None:
         """Give our reservation up, also if the reply to it was lost."""
         if job := self._reserved:
-            if self.reservation:
-                self._discard(job, self.reservation)
-            else:
-                self.sweep(self._scheduler.snapshot(job.name))
-        self._reserved = self.reservation = None
-
-    def release_quietly(self) -> None:
-        """As `release`, when the launch is over and nothing may change its outcome."""
-        try:
-            self.release()
-        except (Failure, Interrupted):
-            self._journal.warn("A claim may be left. It delays launches until it expires.")
+            # A launch that is ending has no later chance to see one that is still on its way.
+            patience = _TIME_TO_ARRIVE if self._timer.winding_down else 0
+            found = self._stored or until_found(lambda: self._ours(job), patience, self._timer)
+            for each in found or ():
+                self._discard(job, each)
+        self._reserved, self._stored = None, []
 
     def sweep(self, snapshot: Snapshot) -> None:
         """Discard the reservations that are ours or have expired."""
@@ -77,25 +78,40 @@ class Race:
         trouble: Failure = Unavailable(
             "The scheduler does not list the claim that it accepted.", "Check its health."
         )
+        patience = min(scheduler.traits.time_to_show, request.fields.request_timeout)
         self._reserved = job
         try:
-            self.reservation = scheduler.reserve(job, wanted, attempt, parameters)
-            if not self.reservation:
+            if not (stored := scheduler.reserve(job, wanted, attempt, parameters)):
                 self._reserved = None
                 return None
-        except Failure as failure:
-            if not failure.unclear:
-                self._reserved = None
+            self._stored = [stored]
+        except (Failure, Interrupted) as error:
+            self._reserved = job if error.unclear else None
+            if not error.unclear or isinstance(error, Interrupted):
                 raise
-            trouble = failure
-        after = scheduler.snapshot(job.name)
-        if not (shown := [each for each in after.reservations if each.owner == wanted.owner]):
+            trouble, patience = error, 0
+        if not (after := until_found(lambda: self._showing(job, wanted), patience, self._timer)):
             raise trouble
-        self.reservation = shown[0]
         return after
+
+    def _showing(self, job: Job, wanted: Reservation) -> Snapshot | None:
+        """A listing that is late for our reservation is as late for a rival's, and is no use."""
+        snapshot = self._scheduler.snapshot(job.name)
+        if shown := [each for each in snapshot.reservations if each.owner == wanted.owner]:
+            self._stored = shown
+        elif self.reservation and self.reservation.id in snapshot.ids:
+            cut = "The scheduler cuts descriptions, so other launches cannot see our claim."
+            self._journal.warn(cut)
+        else:
+            return None
+        return snapshot
+
+    def _ours(self, job: Job) -> list[Reservation]:
+        listed = self._scheduler.snapshot(job.name).reservations
+        return [each for each in listed if each.owner in self._request.owners]
 
     def _discard(self, job: Job, reservation: Reservation) -> None:
         try:
             self._scheduler.discard(job, reservation)
         except Failure as failure:
-            self._journal.warn(failure.explain(f"Claim {reservation.id} is left to expire."))
+            self._journal.warn(failure.explain("A claim is left to expire."))

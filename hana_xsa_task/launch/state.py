@@ -38,6 +38,10 @@ class Tracking(NamedTuple):
 
     run: Run
     ours: bool
+    twins: tuple[Run, ...] = ()
+    """Other runs with the same marker."""
+    marked: bool = True
+    """Whether the scheduler has stored the marker by which a re-run finds the run."""
 
 
 LaunchState = Unchecked | Searching | Unread | NothingStarted | Queued | InDoubt | Tracking
@@ -53,33 +57,43 @@ class Tracker:
         return self.state.run if isinstance(self.state, Tracking) else None
 
     @property
+    def twins(self) -> list[Run]:
+        known = self.state.twins if isinstance(self.state, Tracking) else ()
+        return [twin for twin in known if twin.state is not State.WITHDRAWN]
+
+    @property
     def started_job(self) -> bool | None:
         match self.state:
             case InDoubt():
                 return None
             case Tracking(run, ours):
-                return ours and run.state is not State.WITHDRAWN
+                return ours and (run.state is not State.WITHDRAWN or bool(self.twins))
         return False
 
     def listed(self, *, has_attempt: bool) -> None:
         if isinstance(self.state, Unchecked):
             self.state = Unread() if has_attempt else NothingStarted()
 
-    def read(self) -> None:
-        if isinstance(self.state, Unread):
-            self.state = NothingStarted()
-
     def nothing_started(self) -> None:
         self.state = NothingStarted()
 
     def queued(self, obstacle: str) -> None:
-        self.state = Queued(obstacle)
+        if not isinstance(self.state, Unread):
+            self.state = Queued(obstacle)
 
     def sending(self, attempt: Attempt) -> None:
         self.state = InDoubt(attempt)
 
     def track(self, run: Run) -> None:
-        if isinstance(self.state, Tracking):
-            self.state = self.state._replace(run=run)
+        """Take the first run as the one that the verdict is about, and any other as its twin."""
+        if not isinstance(state := self.state, Tracking):
+            self.state = Tracking(run, ours=isinstance(state, InDoubt))
+        elif run.schedule_id == state.run.schedule_id:
+            self.state = state._replace(run=run)
         else:
-            self.state = Tracking(run, ours=isinstance(self.state, InDoubt))
+            twins = {twin.id: twin for twin in (*state.twins, run)}
+            self.state = state._replace(twins=tuple(twins.values()))
+
+    def unmarked(self) -> None:
+        if isinstance(self.state, Tracking):
+            self.state = self.state._replace(marked=False)

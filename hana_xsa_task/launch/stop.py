@@ -8,7 +8,7 @@ from . import messages
 from .flow import find
 from .follow import Follower
 from .journal import Journal
-from .state import InDoubt, Tracker
+from .state import InDoubt, Tracker, Tracking
 
 GRACE = 3.5  # An agent kills a task 10 s after it cancels it; we promise 5.
 _SEARCH = 1.5
@@ -35,13 +35,20 @@ def stop(
         return ""
 
     # Act on what was last seen: there may be no time to ask first, or no answer.
-    follower, done = Follower(fields, scheduler, timer, journal, tracker), ""
-    if follower.run.state in (State.PENDING, State.UNREAD) and not tracker.watching:
+    ours = isinstance(tracker.state, Tracking) and tracker.state.ours
+    follower, done = Follower(fields, scheduler, timer, journal, tracker, tracker.run), ""
+    if (
+        follower.run.state in (State.PENDING, State.UNREAD, State.UNCONFIRMED)
+        and not tracker.watching
+    ):
         follower.withdraw(_TIME_TO_SETTLE)
-    elif follower.run.state is not State.RUNNING:
+    elif follower.run.state.under_way and follower.run.state is not State.RUNNING:
         follower.poll()
+    for twin in () if tracker.watching else tracker.twins:
+        if twin.state in (State.PENDING, State.UNREAD):
+            Follower(fields, scheduler, timer, journal, tracker, twin).withdraw(_TIME_TO_SETTLE / 2)
     if follower.run.state is State.RUNNING and not follower.run.aborting:
-        if may_abort and not tracker.watching and isinstance(scheduler, Aborts):
+        if may_abort and ours and isinstance(scheduler, Aborts):
             scheduler.abort(follower.run)
             journal.tell("stopping", "Aborting the job.")
             done = "The scheduler was told to abort the job."

@@ -36,23 +36,31 @@ EXITS: dict[Outcome, tuple[int, str]] = {
     Outcome.INVALID: (20, "A field is missing or wrong. Nothing was changed."),
     Outcome.BUSY: (21, "Another run is live. Nothing was started."),
     Outcome.UNKNOWN: (22, "The job may be running or may have run."),
-    Outcome.CANCELLED: (128, "A signal stopped the task: 130 for SIGINT, 143 for SIGTERM."),
+    Outcome.CANCELLED: (
+        128,
+        "A signal stopped the task: 129 for SIGHUP, 130 for SIGINT, 143 for SIGTERM.",
+    ),
 }
 
 
 class Verdict(NamedTuple):
-    """An outcome, and the last line that explains it."""
+    """An outcome, and the last line that explains it. A `command` to paste ends that line."""
 
     outcome: Outcome
     message: str
+    command: str = ""
     signal: int = 0
 
     def after(self, sentence: str) -> "Verdict":
         return self._replace(message=f"{sentence} {self.message}".lstrip())
 
+    def adding(self, *sentences: str) -> "Verdict":
+        return self._replace(message=" ".join(filter(None, [self.message, *sentences])))
 
-def cancelled(signal: int, message: str) -> Verdict:
-    return Verdict(Outcome.CANCELLED, f"Cancelled by {Signals(signal).name}. {message}", signal)
+
+def cancelled(signal: int, message: str, command: str = "") -> Verdict:
+    message = f"Cancelled by {Signals(signal).name}. {message}"
+    return Verdict(Outcome.CANCELLED, message, command, signal)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +144,10 @@ class Result(Progress):
     def of(cls, verdict: Verdict, **more: Any) -> "Result":
         code = EXITS[verdict.outcome][0] + verdict.signal
         return cls(
-            exit_code=code, outcome=verdict.outcome, status_description=verdict.message, **more
+            exit_code=code,
+            outcome=verdict.outcome,
+            status_description=f"{verdict.message} {verdict.command}".rstrip(),
+            **more,
         )
 
     def to_json(self) -> str:

@@ -1,6 +1,6 @@
 """What a scheduler holds, in the operator's words. Times are on its clock, since the epoch."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -81,7 +81,10 @@ class Run:
     ended: float | None = None
     log: tuple[LogLine, ...] = ()
     error: str = ""
+    errors_logged: int = 0
     aborting: bool = False
+    gone: bool = False
+    """The scheduler no longer has it, and so neither its launch id."""
     unrecorded: bool = False
     """It is withdrawn, but the scheduler did not store that for a re-run to see."""
 
@@ -93,6 +96,10 @@ class Run:
     @property
     def duration(self) -> float | None:
         return None if self.started is None or self.ended is None else self.ended - self.started
+
+    def vanished(self) -> "Run":
+        reason = f"Schedule {self.schedule_id} has disappeared from the scheduler"
+        return replace(self, state=State.UNKNOWN, reason=reason, gone=True)
 
     def age(self, now: float) -> float | None:
         """The seconds since it began, by the best record there is."""
@@ -140,7 +147,17 @@ class Snapshot:
     def latest(self, launch: str | None) -> tuple[Attempt, Run] | None:
         """The attempt that decides what a re-run of `launch` does."""
         own = [pair for pair in reversed(self.attempts) if pair[0].launch == launch]
-        return max(own, key=lambda pair: pair[0].number, default=None)
+        return max(
+            own, key=lambda x: (x[0].number, x[1].state is not State.WITHDRAWN), default=None
+        )
+
+    def runs_of(self, attempt: Attempt | None) -> list[Run]:
+        """One run, unless a gateway repeated the start or two launches missed each other."""
+        key = attempt and (attempt.launch, attempt.number)
+        return [run for each, run in self.attempts if (each.launch, each.number) == key]
+
+    def runs_of_latest(self, launch: str | None) -> list[Run]:
+        return self.runs_of(latest[0] if (latest := self.latest(launch)) else None)
 
     def durations(self) -> list[float]:
         """How long the latest three successful runs took, of those that were read."""

@@ -19,6 +19,8 @@ class Traits:
 
     reservations_reach: Literal["everyone", "this machine", "nobody"]
     """Which other launches see a reservation, and so cannot start beside it."""
+    time_to_show: float
+    """How long a run may be missing from a listing or a poll before that is believed."""
     has_boxes: bool
     """Whether the texts true and false always mean a ticked and an unticked box."""
     launch_key: Callable[[str], str]
@@ -118,13 +120,17 @@ class Prunes(Protocol):
 def no_such_job(name: str, host: str, others: Iterable[Job]) -> Failure:
     from difflib import get_close_matches
 
-    names = {job.name.casefold(): job.name for job in others}
+    jobs, what = list(others), f"404, Job Not Found: {host} has no job named {name}."
+    # A job template that a user saves gets a generated name, and people know only its text.
+    if described := [job.name for job in jobs if job.description.casefold() == name.casefold()]:
+        return Failure(what, f"That is the text of {' and '.join(described[:3])}: give that name.")
+    names = {job.name.casefold(): job.name for job in jobs}
     # Registered names have the application's route in front of the file name that people know.
     near = [other for other in names if name.casefold() in other]
     near += get_close_matches(name.casefold(), names)
     nearest = ", ".join([names[other] for other in dict.fromkeys(near)][:3])
     return Failure(
-        f"404, Job Not Found: {host} has no job named {name}.",
+        what,
         f"Check the job name. The nearest: {nearest}."
         if nearest
         else "Check the job name against `hana-xsa-task jobs`.",

@@ -9,6 +9,9 @@ from ..model.scheduler import Scheduler
 from ..output.redaction import Secrets
 from ..output.text import excerpt, stamp
 from ..settings import data as job_data
+from ..timing.timer import Overdue, Timer
+
+_LOG_PATIENCE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,9 @@ def jobs(scheduler: Scheduler, *, schedules: bool) -> list[JobEntry]:
     ]
 
 
-def history(scheduler: Scheduler, job_name: str, limit: int, secrets: Secrets) -> History:
+def history(
+    scheduler: Scheduler, job_name: str, limit: int, timer: Timer, secrets: Secrets
+) -> History:
     snapshot = scheduler.with_states(scheduler.snapshot(job_name), latest=limit, live=False)
     runs = [run for run in snapshot.runs if run.state is not State.UNREAD]
     latest = sorted(runs, key=_when, reverse=True)[:limit]
@@ -79,7 +84,7 @@ def history(scheduler: Scheduler, job_name: str, limit: int, secrets: Secrets) -
         job_id=snapshot.job.id,
         active=snapshot.job.active,
         schedules=_recurring(scheduler, snapshot),
-        runs=[_entry(_with_error(scheduler, run), secrets) for run in latest],
+        runs=[_entry(_with_error(scheduler, run, timer), secrets) for run in latest],
     )
 
 
@@ -88,10 +93,10 @@ def _when(run: Run) -> tuple[float, int]:
     return run.started or marked or run.due or run.scheduled or 0, sequence
 
 
-def _with_error(scheduler: Scheduler, run: Run) -> Run:
+def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
     """A failed run with its log, which some systems keep out of the listing."""
     if run.state is State.FAILED:
-        with suppress(Failure):
+        with suppress(Failure, Overdue), timer.at_most(_LOG_PATIENCE):
             return scheduler.with_log(run)
     return run
 

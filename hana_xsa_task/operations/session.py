@@ -41,7 +41,9 @@ class Session:
     def history(self, job_name: str, *, limit: int | str = 20) -> listings.History:
         """A job's recurring schedules and its latest runs, newest first."""
         count, secrets = _parsed(parse_count, limit=limit), self._log.secrets
-        return self._safely(lambda: listings.history(self._scheduler, job_name, count, secrets))
+        return self._safely(
+            lambda: listings.history(self._scheduler, job_name, count, self._timer, secrets)
+        )
 
     def activate(
         self, job_name: str, schedule_ids: Sequence[str], *, dry_run: bool = False

@@ -26,6 +26,7 @@ class Log:
     ) -> None:
         self.secrets = Secrets()
         self.warnings: list[str] = []
+        self.for_last_line: list[str] = []
         self.context: dict[str, object] = {}
         """What is bound to every diagnostic."""
         self._labels = labels
@@ -35,10 +36,11 @@ class Log:
         """A message with its secrets hidden, and its fields named as the reader knows them."""
         return labelled(self.secrets.hide(message), self._labels)
 
-    def warn(self, message: str) -> None:
-        """Warn once, and keep the warning for the result."""
+    def warn(self, message: str, *, last: bool = False) -> None:
+        """Warn once, and keep the warning for the result; with `last`, for its last line too."""
         if (message := self.readable(message)) not in self.warnings:
             self.warnings.append(message)
+            self.for_last_line += [message] * last
             self.warning(message)
             if self._on_warning:
                 self._on_warning(message)

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from .clock import SLICE, Clock
@@ -18,6 +19,10 @@ class Interrupted(BaseException):
     def __init__(self, signal: int | None) -> None:
         super().__init__(signal)
         self.signal = signal
+
+
+class HostError(BaseException):
+    """The program around us raised its `__cause__` in one of our waits, as a signal handler may."""
 
 
 class Overdue(Exception):
@@ -52,6 +57,20 @@ class Timer:
             self.winding_down = True
             self.deadline = self.now() + seconds
 
+    @contextmanager
+    def at_most(self, seconds: float) -> Iterator[None]:
+        """Raise Overdue if the waits inside go on for longer."""
+        outer = self.deadline
+        self.deadline = min(outer, self.now() + seconds)
+        try:
+            yield
+        except Interrupted as interrupted:
+            if interrupted.signal is None and self.now() < outer:
+                raise Overdue from None
+            raise
+        finally:
+            self.deadline = outer
+
     def check(self) -> None:
         if self.cancel.signal is not None and not self.winding_down:
             raise Interrupted(self.cancel.signal)
@@ -62,7 +81,8 @@ class Timer:
         end = self.now() + seconds
         self.check()
         while (left := min(end, self.deadline) - self.now()) > 0:
-            self.clock.idle(left)
+            with _only_waiting():
+                self.clock.idle(left)
             self.check()
         self.check()
 
@@ -82,7 +102,8 @@ class Timer:
         worker = threading.Thread(target=attempt, daemon=True)
         worker.start()
         while True:
-            worker.join(min(SLICE, end - self.now()))
+            with _only_waiting():
+                worker.join(min(SLICE, end - self.now()))
             if self.now() >= end:
                 raise Overdue
             if errors:
@@ -90,3 +111,12 @@ class Timer:
             if results:
                 return results.pop()
             self.check()
+
+
+@contextmanager
+def _only_waiting() -> Iterator[None]:
+    """Nothing of ours can fail inside, so whatever is raised there must not pass for our fault."""
+    try:
+        yield
+    except Exception as error:
+        raise HostError from error

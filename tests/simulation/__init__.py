@@ -5,6 +5,8 @@
 `world` plays a night, `network` carries and spoils its requests, and `promises` judges it.
 """
 
+import os
+import tempfile
 from unittest.mock import patch
 
 from hana_xsa_task.transport.wire import Wire
@@ -15,11 +17,13 @@ from .world import World
 __all__ = ["simulate", "violations"]
 
 
-def simulate(seed, system, *, lagging=True):
-    world = World(seed, system, lagging=lagging)
+def simulate(seed, system):
     with (
+        tempfile.TemporaryDirectory() as homes,
+        patch.dict(os.environ),
         patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.timer, *request)),
         patch("hana_xsa_task.transport.wire.get_environ_proxies", lambda url: {}),
     ):
+        world = World(seed, system, homes)
         world.play()
     return world

@@ -1,6 +1,7 @@
 """One simulated process. It has a thread, but only one runs at a time, so a seed plays alike."""
 
 import math
+import os
 import threading
 
 from hana_xsa_task import Launch
@@ -14,10 +15,13 @@ class Killed(BaseException):
 class Agent(Clock):
     """A launch, its clock, and what came of it. `day` is the parameter that it is to send."""
 
-    def __init__(self, world, fields, day):
+    def __init__(self, world, fields, day, machine):
         self.world, self.fields, self.day = world, fields, day
+        self.machine = machine
         self.began, self.ended = world.server_time, math.inf
         self.result, self.dead, self.cookie, self.cut_off_until = None, False, "", 0
+        self.starts_sent = 0
+        """How many of its requests have started the job."""
         self.starts = set()
         """The ids of the schedules that its requests have made."""
         self._launch = Launch(fields, clock=self)
@@ -59,5 +63,6 @@ class Agent(Clock):
 
     def _resume(self):
         self._nap = None
+        os.environ["HOME"] = os.environ["USERPROFILE"] = self.machine
         self._turn.release()
         self.world.turn.acquire()

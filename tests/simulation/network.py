@@ -4,14 +4,19 @@ from hana_xsa_task.mock.messages import Request
 from hana_xsa_task.model.errors import Unavailable
 from hana_xsa_task.transport.wire import Reply
 
-from ..rig import JOB
+from ..rig import ABAP, JOB, XSA
 from .agent import Killed
 
 REQUEST_TIMEOUT = 10
 LATEST_ARRIVAL = 2.9 * REQUEST_TIMEOUT
 FAULTS = [
     "unreachable", "lost request", "lost reply", "late", "429", "500", "slow", "kill", "cut off",
+    "repeated", "not found",
 ]  # fmt: skip
+NOT_FOUND = {
+    XSA: Reply(404, {}, b'{"code": 404, "message": "Schedule Not Found"}'),
+    ABAP: Reply(400, {}, b'{"error": {"code": "APJ_RT/003", "message": {"value": "No job"}}}'),
+}
 
 
 class Network:
@@ -34,7 +39,7 @@ class Network:
         world, dice = self._world, self._dice
         headers = {name.lower(): value for name, value in headers.items()}
         request = Request(method, path, headers | {"cookie": agent.cookie}, body or b"")
-        fault = self._fault(agent, method)
+        fault = self._fault(agent, method, path)
         there, back = (dice.uniform(0.01, 4.9 if fault == "slow" else 0.1) for _ in range(2))
         replies = []
 
@@ -42,13 +47,19 @@ class Network:
             with world.service.world() as state:
                 before = set(state.jobs[JOB].schedules)
                 replies.append(world.service.answer(request))
-                agent.starts |= state.jobs[JOB].schedules.keys() - before
+                for id in state.jobs[JOB].schedules.keys() - before:
+                    agent.starts.add(id)
+                    agent.starts_sent += state.jobs[JOB].schedules[id].active and len(replies) == 1
 
+        if fault == "repeated":  # By a gateway that took a slow reply for none.
+            world.after(there / 2, arrive)
         if fault == "late":
             world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive)
             if method == "POST" and dice.random() < 0.5:  # Somebody loses patience with it.
                 world.after(0.5, agent.signal)
-        elif fault in (None, "slow", "lost reply") or (fault == "kill" and dice.random() < 0.7):
+        elif fault in (None, "slow", "repeated", "lost reply") or (
+            fault == "kill" and dice.random() < 0.7
+        ):
             world.after(there, arrive)
         if fault == "kill":
             agent.dead = True
@@ -60,11 +71,13 @@ class Network:
         if fault in ("429", "500", "late"):
             status = {"429": 429, "500": 500, "late": dice.choice([503, 504])}[fault]
             return Reply(status, {"retry-after": "3"} if status == 429 else {}, b"")
-        headers = {name.lower(): value for name, value in replies[0].headers.items()}
+        if fault == "not found":
+            return NOT_FOUND[world.system]
+        headers = {name.lower(): value for name, value in replies[-1].headers.items()}
         agent.cookie = headers.get("set-cookie", agent.cookie)
-        return Reply(replies[0].status, headers, replies[0].body)
+        return Reply(replies[-1].status, headers, replies[-1].body)
 
-    def _fault(self, agent, method):
+    def _fault(self, agent, method, path):
         dice, now = self._dice, agent.now()
         if now < max(self._down_until, agent.cut_off_until):
             return "unreachable"
@@ -73,4 +86,5 @@ class Network:
         if fault == "cut off":  # This request is the last that gets through for a while.
             agent.cut_off_until = now + dice.choice([dice.uniform(15, 50), 300])
             return None
-        return fault
+        is_poll = "displayLogs" in path or "JobStatusGet" in path
+        return None if fault == "not found" and not is_poll else fault

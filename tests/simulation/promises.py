@@ -11,6 +11,7 @@ from .world import LAUNCH_IDS
 FAILURES = ("ERROR", "C")
 # The oldest that a look may be, the time to claim, and the time that a start may travel.
 BLIND_SPOT = 60 + 2 * REQUEST_TIMEOUT + LATEST_ARRIVAL
+GRACE = 10
 DENIALS = ("Nothing was started", "Nothing was run", "did not run")
 
 
@@ -39,10 +40,12 @@ class Night:
     def could_know(self, start, other, moment):
         """Whether whoever made `start` had to know of what `other` did at that moment.
 
-        A claim makes sure of it between launches. Without one, only what could be seen counts.
+        A claim makes sure of it between launches that share it. Otherwise what showed counts.
         """
-        agent = self.starter[start.id]
-        if other.id in self.starter and self.world.system == XSA:
+        agent, rival = self.starter[start.id], self.starter.get(other.id)
+        if rival is agent:
+            return False  # A gateway repeated its start.
+        if rival and (self.world.system == XSA or rival.machine == agent.machine):
             return True
         return moment + self.lag < max(agent.began, start.created - BLIND_SPOT)
 
@@ -66,17 +69,12 @@ class Night:
                     for each in self.attempts(launch_id)
                     if before.created < each.created <= after.created
                 )
-                if not (over and (failed or asked)) and self.must_not_follow(before, after):
+                if not (over and (failed or asked)) and self.could_know(
+                    after, before, before.created
+                ):
                     yield "a second execution"
-        if any(len(self.caused(agent)) > 1 for agent in self.world.agents):
+        if any(agent.starts_sent > 1 for agent in self.world.agents):
             yield "a second execution"
-
-    def must_not_follow(self, before, after):
-        rivals = [each for each in self.attempts(launch_of(before)) if each is not before]
-        # Of two starts that could not know of each other, either may count as the latest.
-        if any(number(each) == number(before) for each in rivals if each is not after):
-            return False
-        return self.could_know(after, before, before.created)
 
     def wrong_data(self):
         for start in self.starts:
@@ -97,13 +95,12 @@ class Night:
                 yield "no progress"
 
     def lies(self, agent):
-        result = agent.result
-        plain = (result.schedule_id or "").replace("-", "").lower()[:32]
+        result, said = agent.result, agent.result.status_description
         reported = [
             run
             for start in self.attempts(agent.fields.launch_id)
             for run in start.runs
-            if start.id.replace("-", "") == plain
+            if same(start.id, result.schedule_id)
         ]
         results = [run.result for run in reported]
         if result.exit_code == 0 and result.outcome != "skipped":
@@ -113,19 +110,64 @@ class Night:
                 yield "a success with other data"
         if result.outcome == "failed" and not (results and results[0] in FAILURES):
             yield "a false failure"
-        if self.caused(agent) and any(words in result.status_description for words in DENIALS):
+        if any(words in said for words in DENIALS) and self.denied(agent):
             yield "a start was denied"
-        ours = any(run in self.caused(agent) for run in reported)
-        if result.outcome in ("succeeded", "failed") and result.started_job != ours:
-            yield "a wrong started_job"
+        if result.outcome in ("succeeded", "failed") and reported:
+            yield from self.omissions(agent, reported[0])
         if "unexpected" in result.status_description:
             yield result.status_description
+
+    def denied(self, agent):
+        """The runs that it caused, but for those that a hedged answer could not yet know of."""
+        result = agent.result
+        hedged = "As far as" in result.status_description
+        ours = [run for run in self.caused(agent) if same(run.schedule_id, result.schedule_id)]
+        # A look for a twin is soon after the start and at the end, but a stop leaves no time.
+        runs = ours if result.schedule_id else self.caused(agent)
+        return [r for r in runs if not (hedged and r.started + self.lag > agent.ended - GRACE)]
+
+    def omissions(self, agent, run):
+        """What happened beside the reported run, and had shown by its end, must be said."""
+        said, start = agent.result.status_description, self.schedule_of(run)
+        twins = [each for each in self.attempts(launch_of(start)) if number(each) == number(start)]
+        if len(twins) == 1 and agent.result.started_job != (start.id in agent.starts):
+            unsure = "The job may have started" in " ".join(agent.result.warnings)
+            yield from [] if unsure else ["a wrong started_job"]
+        if "could not be ruled out" in said or "are not known" in said:
+            return
+        if any(
+            each is not start and each.runs and each.created + self.lag < run.ended
+            for each in twins
+        ):
+            yield "a twin went unreported"
+        beside = [
+            other
+            for schedule in self.schedules
+            for other in schedule.runs
+            if schedule not in twins and other.started + self.lag + 2 < run.ended
+            if run.started + 2 < other.ended
+        ]
+        if (
+            beside
+            and agent.result.started_job
+            and not self.world.allow
+            and "overlapped" not in said
+        ):
+            yield "an overlap went unreported"
+
+    def schedule_of(self, run):
+        return next(start for start in self.starts if run in start.runs)
 
     def attempts(self, launch_id):
         return [start for start in self.starts if launch_of(start) == launch_id]
 
     def caused(self, agent):
         return [run for start in self.starts if start.id in agent.starts for run in start.runs]
+
+
+def same(schedule_id, reported):
+    """An application job's id is its schedule's in capitals, with a count."""
+    return schedule_id.replace("-", "") == (reported or "").replace("-", "").lower()[:32]
 
 
 def kind(schedule):

@@ -22,7 +22,7 @@ FOREIGN = "Universal Controller"
 
 
 class World:
-    def __init__(self, seed, system, *, lagging):
+    def __init__(self, seed, system, homes):
         random.seed(seed)  # The product's jitter.
         self.dice = dice = random.Random(seed)
         self.system, self.time = system, FakeClock()
@@ -32,6 +32,7 @@ class World:
         """The launches of the calm after the night, by launch id."""
         self._agenda, self._order = [], itertools.count()
         self.allow = dice.random() < 0.15
+        self._machines = [f"{homes}/{name}" for name in dice.choice(["a", "a", "ab"])]
         self.network = Network(self)
         results = ["SUCCESS"] * 5 + ["ERROR"] * 3 + ["UNKNOWN"]
         cron = CRON | {
@@ -49,16 +50,21 @@ class World:
             "schedules": [cron],
         }
         quirks = {
-            name: dice.choice(self._ways(info.annotation, lagging))
+            name: dice.choice(self._ways(info.annotation))
             for name, info in Quirks.model_fields.items()
         }
-        self.scenario = Scenario(jobs=[job], quirks=quirks, clock_skew=dice.uniform(-7200, 7200))
+        self.scenario = Scenario(
+            jobs=[job],
+            quirks=quirks,
+            clock_skew=dice.uniform(-7200, 7200),
+            date_lag=dice.choice([0, 0, 90]),
+        )
         self.service = Service(self.scenario, self.time)
 
     @staticmethod
-    def _ways(annotation, lagging):
+    def _ways(annotation):
         if annotation is float:
-            return [0, 0, 0.3, 5] if lagging else [0]
+            return [0, 0, 0.3, 5]
         return get_args(annotation) if get_origin(annotation) is Literal else [True, False]
 
     @property
@@ -158,5 +164,5 @@ class World:
             min_poll_interval=4,
             **more,
         )
-        self.agents.append(Agent(self, fields, day))
+        self.agents.append(Agent(self, fields, day, self.dice.choice(self._machines)))
         return self.agents[-1]

@@ -1,6 +1,7 @@
 """BC_EXT_APPJOB_MANAGEMENT as a `Scheduler`. A job is a job template here."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,20 +11,22 @@ from ...model.scheduler import Traits, no_such_job
 from ...output.text import excerpt, ref
 from ...settings import data as job_data
 from ...settings.fields import Connection, Fields
+from ...timing.retries import until_found
 from ...transport.client import Client
 from ...transport.failures import Refused
 from .. import markers, sources
 from ..http_system import HttpSystem
 from . import parameters as values
 from . import replies
+from .claims import ClaimFile
 from .odata import ROOT, OData, call, literal
 from .replies import StatusReply
 
 T = TypeVar("T")
 
 _NAME_LIMIT = 40
-_LOG_PATIENCE = 20
-_NO_SUCH_RUN, _NOT_RUNNING = "APJ_RT/003", "APJ_RT/040"
+_NO_SUCH_RUN = "APJ_RT/003"
+_HAS_MOVED_ON = [f"APJ_RT/{number:03}" for number in (11, 39, 40, 47, 51)]
 _ADVICE = {
     "APJ_RT/015": "Check the job template's name against `hana-xsa-task jobs`.",
     "APJ_RT/077": f"Check that {ref('job_user')} may schedule this job template.",
@@ -34,7 +37,8 @@ _ADVICE = {
 
 class ApplicationJobs(HttpSystem):
     traits = Traits(
-        reservations_reach="nobody",
+        reservations_reach="this machine",
+        time_to_show=30,
         has_boxes=True,
         launch_key=markers.launch_key,
         digest=markers.digest,
@@ -43,6 +47,7 @@ class ApplicationJobs(HttpSystem):
     def __init__(self, client: Client, fields: Connection) -> None:
         super().__init__(client)
         self._odata = OData(client)
+        self._base_url = fields.base_url or ""
         self._job_user = fields.job_user if isinstance(fields, Fields) else None
         _check_length(job_user=self._job_user or "")
 
@@ -60,7 +65,10 @@ class ApplicationJobs(HttpSystem):
 
     def snapshot(self, name: str) -> Snapshot:
         _check_length(job_name=name)
-        taken = self._client.timer.now()
+        taken, claims = self._client.timer.now(), []
+        # A rival gives its claim up once its run is listed, so the claims are read first.
+        with suppress(Failure):
+            claims = self._claims(name).read()
         query = f"$filter=JobTemplateName%20eq%20{literal(name)}&$select={replies.COLUMNS}"
         listed = self._odata.rows(f"{ROOT}JobHeaderSet?{query}", replies.row)
         rows = [row for row in listed if row.run.job_id == name]  # A server may ignore the filter.
@@ -73,6 +81,7 @@ class ApplicationJobs(HttpSystem):
             now=self._client.server_time(taken),
             taken=taken,
             runs=tuple(row.run for row in rows if not row.awaited),
+            reservations=tuple(claims),
             recurring=tuple(replies.one_for_each_series([row for row in rows if row.awaited])),
             listing=rows,
         )
@@ -137,11 +146,16 @@ class ApplicationJobs(HttpSystem):
     def reserve(
         self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
     ) -> Reservation | None:
-        """Nothing inert can be written to this API."""
-        return None
+        try:
+            self._claims(job.name).add(wanted)
+        except Failure as failure:
+            self.traits = replace(self.traits, reservations_reach="nobody")
+            self._client.warn(failure.explain("A launch that begins now may start the job too."))
+            return None
+        return wanted
 
     def discard(self, job: Job, reservation: Reservation) -> None:
-        """There is none."""
+        self._claims(job.name).remove(reservation)
 
     def start(
         self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
@@ -178,18 +192,21 @@ class ApplicationJobs(HttpSystem):
     def withdraw(self, run: Run, settle: float) -> Run | None:
         asked = False
 
-        def cancel_if_unstarted() -> None:
+        def cancel_if_unstarted() -> bool:
             # JobCancel would abort a running job, so every try begins with a look.
             nonlocal asked
             if (current := self.poll(run)) and current.state is State.PENDING:
-                asked = True
-                self._stop("JobCancel", run)
+                asked = True  # Also if its reply is lost.
+                asked = self._stop("JobCancel", run)
+                return asked
+            return True
 
-        self._client.with_retries(cancel_if_unstarted)
+        timer = self._client.timer
+        until_found(lambda: self._client.with_retries(cancel_if_unstarted), settle, timer)
         after = self.poll(run)
         if asked and not after:
-            return replace(run, state=State.WITHDRAWN)
-        if asked and after and after.state is not State.PENDING:
+            return replace(run, state=State.WITHDRAWN, gone=True)
+        if asked and after:
             self._client.warn("The job began as it was withdrawn. SAP may have aborted it.")
         return after
 
@@ -199,15 +216,20 @@ class ApplicationJobs(HttpSystem):
     def with_log(self, run: Run) -> Run:
         key = ",".join(f"{name}={literal(text)}" for name, text in _key(run.id).items())
         path = f"{ROOT}JobHeaderSet({key})?$expand=JobStepSet/JobStepLogInfoSet/JobLogMessageSet"
-        return self._odata.get(path, lambda row: replies.with_log(run, row), _LOG_PATIENCE)
+        return self._odata.get(path, lambda row: replies.with_log(run, row))
 
-    def _stop(self, function: str, run: Run) -> None:
-        """The next status tells whether it worked."""
+    def _stop(self, function: str, run: Run) -> bool:
+        """False if SAP refuses because the job has just begun or ended."""
         try:
             self._odata.post(call(function, _key(run.id)), bool)
         except Refused as refused:
-            if refused.code not in (_NO_SUCH_RUN, _NOT_RUNNING):
+            if refused.code not in (_NO_SUCH_RUN, *_HAS_MOVED_ON):
                 raise
+            return False
+        return True
+
+    def _claims(self, template: str) -> ClaimFile:
+        return ClaimFile(self._base_url, template, self._client.timer)
 
     def _post(self, path: str, read: Callable[[Any], T]) -> T:
         try:
@@ -232,4 +254,5 @@ def _key(id: str) -> dict[str, str]:
 def _check_length(**names: str) -> None:
     for field, name in names.items():
         if values.length(name) > _NAME_LIMIT:
-            raise Invalid(**{field: f"is longer than SAP's {_NAME_LIMIT} characters"})
+            cause = f"is longer than SAP's {_NAME_LIMIT} characters; give the id, not the text"
+            raise Invalid(**{field: cause})

@@ -20,7 +20,7 @@ STATUSES = {
     "Y": (State.PENDING, "ready"),
     "R": (State.RUNNING, "running"),
     "c": (State.RUNNING, "being cancelled"),
-    "k": (State.RUNNING, "to be skipped"),
+    "k": (State.PENDING, "to be skipped"),
     "F": (State.SUCCEEDED, "finished"),
     "W": (State.SUCCEEDED, "finished with warnings"),
     "A": (State.FAILED, "failed"),
@@ -88,7 +88,7 @@ class Row(NamedTuple):
     @property
     def awaited(self) -> bool:
         """Whether it is a future run of a series, which stands for the series and is not live."""
-        return bool(self.series) and self.run.status in ("S", "P")
+        return self.run.status == "k" or (bool(self.series) and self.run.status in ("S", "P"))
 
     def schedule(self) -> Schedule:
         return Schedule(
@@ -122,9 +122,9 @@ def row(document: Any) -> Row:
 def one_for_each_series(rows: list[Row]) -> list[Schedule]:
     """A series speaks through its next run or, if it has ended, through its last."""
 
-    def rank(row: Row) -> tuple[bool, float]:
+    def rank(row: Row) -> tuple[int, float]:
         moment = row.run.scheduled or 0
-        return (False, moment) if row.awaited else (True, -moment)
+        return (row.run.status == "k", moment) if row.awaited else (2, -moment)
 
     chosen: dict[str, Row] = {}
     for each in sorted(rows, key=rank):
@@ -148,11 +148,12 @@ def with_log(run: Run, header: Any) -> Run:
     """Add the times, steps and messages of an expanded header, but keep the status."""
     steps = sorted(_results(header["JobStepSet"]), key=lambda step: int(step["StepNumber"]))
     log = tuple(line for step in steps for line in _step(step))
-    errors = [line.text for line in log if line.type in _ERROR_TYPES][:3]
+    errors = [line.text for line in log if line.type in _ERROR_TYPES]
     return replace(
         run,
         log=log,
-        error="; ".join(errors),
+        error="; ".join(errors[:3]),
+        errors_logged=len(errors),
         scheduled=run.scheduled or row(header).run.scheduled,
         started=_moment(header.get("JobStartDateTime")),
         ended=_moment(header.get("JobEndDateTime")),

@@ -12,11 +12,11 @@ from ...model.scheduler import Traits
 from ...output.text import stamp
 from ...settings import data as job_data
 from ...settings.fields import Connection
-from ...timing.timer import Interrupted
+from ...timing.timer import Interrupted, Overdue
 from ...transport.client import Client
 from .. import markers, sources
 from ..http_system import HttpSystem
-from .reader import Reader
+from .reader import TIME_TO_SHOW, Reader
 from .records import Record, snapshot_of
 from .routes import Routes
 
@@ -27,6 +27,7 @@ _LOG_RETENTION = 15 * 86400
 class JobScheduler(HttpSystem):
     traits = Traits(
         reservations_reach="everyone",
+        time_to_show=TIME_TO_SHOW,
         has_boxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,
@@ -36,9 +37,7 @@ class JobScheduler(HttpSystem):
         super().__init__(client)
         self._routes = Routes(client)
         self._request_timeout = fields.request_timeout
-        self._readers: dict[int | str, Reader] = defaultdict(
-            lambda: Reader(self._routes.read, client.timer)
-        )
+        self._readers: dict[int | str, Reader] = defaultdict(lambda: Reader(self._routes, client))
 
     def jobs(self) -> Iterator[Job]:
         return self._routes.jobs()
@@ -97,11 +96,15 @@ class JobScheduler(HttpSystem):
             return next((each for each in record.runs() if each.run_id == run.run_id), None)
         if record.recurrence and record.begun:
             return record.runs()[-1]
-        return self._readers[run.job_id].run_of(record)
+        return self._judged(record)
 
     def withdraw(self, run: Run, settle: float) -> Run | None:
         assert run.attempt
         record = _record_of(run)
+        # Once we have switched it off, we could not tell that it had turned inactive by firing.
+        with suppress(Failure, Overdue), self._client.timer.at_most(settle * 0.7):
+            if (before := self._routes.read(record)) and (before.begun or not before.active):
+                return self._judged(before)
         self.switch(record, active=False)
         self._client.timer.sleep(settle)  # One that had just been picked up fires all the same.
         after = self._routes.read(record)
@@ -130,14 +133,21 @@ class JobScheduler(HttpSystem):
         assert isinstance(leftover, Record)
         if not leftover.attempt:
             return True  # An expired claim.
-        record, now = self._routes.read(leftover), self.now()
-        if not record or any((run.ended or 0) > now - older_than for run in record.begun):
+        now = self.now()
+        record = self._readers[leftover.job_id].read_or_pass_over(leftover, now)
+        if record.missing or record.unreadable:
+            return False
+        if any((run.ended or 0) > now - older_than for run in record.begun):
             return False
         expired = record.is_silent and now - leftover.attempt.time > _LOG_RETENTION
         return expired or record.run().state in (State.SUCCEEDED, State.FAILED, State.WITHDRAWN)
 
     def delete(self, leftover: Schedule) -> None:
         self._routes.delete(leftover.job_id, leftover.id)
+
+    def _judged(self, record: Record) -> Run:
+        shows_no_run = not record.active and not record.begun
+        return self._readers[record.job_id].judged(record, doubtful=shows_no_run).run()
 
 
 def _record_of(run: Run) -> Record:

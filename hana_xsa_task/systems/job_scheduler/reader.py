@@ -1,86 +1,152 @@
-"""Which schedules' logs are worth a request, and how long a run may take to show in them."""
+"""Which schedules' logs are worth a request, and when their silence may be believed."""
 
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
-from ...model.runs import Run, Snapshot, State
-from ...timing.timer import Timer
+from ...model.errors import Failure, Outage
+from ...model.runs import Snapshot
+from ...timing.retries import until_found
+from ...timing.timer import Overdue
+from ...transport.client import Client
+from ...transport.failures import TooLarge
+from .. import markers
 from .records import Record, snapshot_of
+from .routes import Routes
 
-# A schedule may turn inactive a while before its run shows.
 TIME_TO_SHOW = 30
-_SECOND_LOOK = 2
-_RECENT = 1800
+"""How long after it has begun a run may still be missing from its schedule's logs."""
+_DAY = 86400
+# How long a schedule of its own is asked again when the scheduler answers 500 for it.
+_PATIENCE_WITH_OLD, _PATIENCE_WITH_RECENT = 20, 120
 
 
 class Reader:
     """Reads one job again and again, and never a finished schedule twice."""
 
-    def __init__(self, read: Callable[[Record], Record | None], timer: Timer) -> None:
-        self._read = read
-        self._timer = timer
-        self._finished: dict[str, Record] = {}
-        self._unfinished: set[str] = set()
+    def __init__(self, routes: Routes, client: Client) -> None:
+        self._routes = routes
+        self._client = client
+        self._known: dict[str, Record] = {}
         self._listed: set[str] | None = None
-        self._silent_since: dict[str, float] = {}
+        self._watched: set[str] = (
+            set()
+        )  # We saw them appear or active, so they may just have fired.
+        self._doubted_since: dict[str, float] = {}
+        self._moved_at: dict[str, float] = {}
+        self._read_at: dict[str, float] = {}
 
     def with_states(
         self, snapshot: Snapshot, launch: str | None, latest: int, live: bool
     ) -> Snapshot:
-        wanted = self._wanted(snapshot, launch, latest, live)
-        self._listed = {record.id for record in snapshot.listing}
-        records = [
-            self._current(record, snapshot.now, launch) if record.id in wanted else record
-            for record in snapshot.listing
-        ]
-        return snapshot_of(snapshot.job, records, snapshot.now, snapshot.taken)
-
-    def run_of(self, record: Record) -> Run:
-        """The run of a schedule that was just read. Silence is believed once it has lasted."""
-        if record.is_silent:
-            since = self._silent_since.setdefault(record.id, self._timer.now())
-            if self._timer.now() - since < TIME_TO_SHOW:
-                return replace(record.run(), state=State.UNCONFIRMED)
-        return record.run()
-
-    def _wanted(self, snapshot: Snapshot, launch: str | None, latest: int, live: bool) -> set[str]:
-        """Other inactive one-time schedules are finished, and cost no request."""
         records: list[Record] = [record for record in snapshot.listing if not record.claim]
-        wanted = {record.id for record in records if record.recurrence}
-        wanted |= {run.id for _, run in snapshot.attempts[-latest:]}
-        if launch is None:
-            others = [record for record in records if not (record.recurrence or record.attempt)]
-            wanted |= {record.id for record in _latest(others, latest)}
-        if own := snapshot.latest(launch):
-            wanted.add(own[1].id)
         if live:
-            # A schedule may turn inactive when its run begins, so what we saw appear or saw
-            # under way stays in view.
-            known = self._listed
-            wanted |= {
-                r.id for r in records if r.active or (known is not None and r.id not in known)
-            }
-            wanted |= self._unfinished
-        return wanted
+            new = set() if self._listed is None else {each.id for each in records} - self._listed
+            self._watched |= new | {each.id for each in records if each.active}
+        self._listed = {record.id for record in records}
+        own = {run.id for run in snapshot.runs_of_latest(launch)}
+        others = [record for record in records if not (record.recurrence or record.attempt)]
+        wanted = own | self._watched | {each.id for each in records if each.recurrence}
+        wanted |= {run.id for _, run in snapshot.attempts[-latest:]}
+        wanted |= {record.id for record in _latest(others, latest, snapshot.now)}
+        last = own | {run.id for _, run in snapshot.attempts[-1:]}
 
-    def _current(self, listed: Record, now: float, launch: str | None) -> Record:
-        if not listed.active and listed.id in self._finished:
-            return self._finished[listed.id]
-        found, mark = self._read(listed), listed.attempt
-        recent = mark and launch and (mark.launch == launch or now - mark.time < _RECENT)
-        if found and found.is_silent and recent:
-            self._timer.sleep(_SECOND_LOOK)
-            found = self._read(listed)
-        found = found or replace(listed, active=False, logs=())
-        if found.run().state.under_way:
-            self._unfinished.add(found.id)
-        elif not found.recurrence:
-            self._finished[found.id] = found
-        return found
+        def current(listed: Record) -> Record:
+            if listed.id not in wanted or listed.claim:
+                return listed
+            if launch is not None and not live and listed.id not in own:
+                return self._for_pacing(listed)
+            record = self._current(listed, snapshot.now)
+            doubtful = _may_have_fired(record, snapshot.now, is_last=listed.id in last)
+            doubtful |= record.is_silent and (listed.id in own or listed.id in self._watched)
+            return self.judged(record, doubtful=doubtful)
+
+        current_records = list(map(current, snapshot.listing))
+        return snapshot_of(snapshot.job, current_records, snapshot.now, snapshot.taken)
+
+    def judged(self, record: Record, *, doubtful: bool) -> Record:
+        """A schedule that was just read. What it does not show is believed once that has lasted."""
+        now = self._client.timer.now()
+        if doubtful or record.missing:
+            since = self._doubted_since.setdefault(record.id, now)
+            record = replace(record, unconfirmed=now - since < TIME_TO_SHOW)
+        else:
+            self._doubted_since.pop(record.id, None)
+        self._known[record.id] = record
+        return record
+
+    def read_or_pass_over(self, listed: Record, now: float) -> Record:
+        """One schedule that cannot be read must not block its job for good."""
+        timer, failures = self._client.timer, []
+
+        def attempt() -> Record | None:
+            try:
+                try:
+                    found = self._routes.read(listed, patience=0)
+                except Outage as outage:
+                    if outage.status == 500:
+                        failures.append(outage)
+                        return None
+                    found = self._routes.read(listed)  # The trouble is not this schedule's own.
+            except TooLarge as too_large:
+                return replace(listed, logs=(), unreadable=too_large.what)
+            return found or replace(listed, logs=(), missing=True)
+
+        recent = listed.active or now - (listed.time or 0) < _DAY
+        patience = _PATIENCE_WITH_RECENT if recent else _PATIENCE_WITH_OLD
+        if (before := self._known.get(listed.id)) and before.unreadable:
+            patience = 0
+        record = until_found(attempt, patience, timer)
+        record = record or replace(listed, logs=(), unreadable=failures[-1].what)
+        if record.unreadable and not (before and before.unreadable):
+            cause = record.unreadable.partition(" Tried for")[0]
+            self._client.warn(f"The runs of schedule {listed.id} are not known: {cause}", last=True)
+        return record
+
+    def _current(self, listed: Record, now: float) -> Record:
+        before, at = self._known.get(listed.id), self._client.timer.now()
+        if not before or (before.active, before.due) != (listed.active, listed.due):
+            self._moved_at[listed.id] = at
+        if before and self._still_holds(before, listed):
+            return replace(listed, logs=before.logs, description=before.description)
+        record, self._read_at[listed.id] = self.read_or_pass_over(listed, now), at
+        if before and before.begun and not record.begun:  # A run once seen is never forgotten.
+            return replace(record, logs=before.logs)
+        return record
+
+    def _still_holds(self, before: Record, listed: Record) -> bool:
+        """Whether the listing shows that nothing can have happened since `before` was read."""
+        if before.unreadable or before.missing or any(r.state.under_way for r in before.runs()):
+            return False
+        if not listed.recurrence:
+            return not listed.active
+        if not listed.active and listed.id not in self._watched:
+            return True
+        quiet = self._read_at.get(listed.id, 0) - self._moved_at[listed.id] >= TIME_TO_SHOW
+        return quiet and (not listed.active or listed.due is not None)
+
+    def _for_pacing(self, listed: Record) -> Record:
+        """A read that only tells how long runs take may neither fail nor hold up a launch."""
+        if listed.id not in self._known:
+            self._known[listed.id] = replace(listed, missing=True)
+            with suppress(Failure, Overdue), self._client.timer.at_most(2):
+                self._known[listed.id] = self._routes.read(listed, patience=0) or listed
+        return replace(listed, logs=self._known[listed.id].logs)
 
 
-def _latest(records: list[Record], count: int) -> list[Record]:
-    """The list has no order, so those that tell no time get a share of their own."""
-    dated = [record for record in records if record.due or record.changed]
-    dated.sort(key=lambda record: record.due or record.changed or 0)
-    return dated[-count:] + [r for r in records if not (r.due or r.changed)][-count:]
+def _may_have_fired(record: Record, now: float, *, is_last: bool) -> bool:
+    """Whether a schedule that shows no run is so recent that one may still show."""
+    if record.active or record.begun or record.recurrence or record.unreadable:
+        return False
+    if markers.is_withdrawn(record.description):
+        recent = now - record.changed < TIME_TO_SHOW if record.changed else True
+        return is_last and recent
+    age = now - (record.time or 0)
+    return age < _DAY if record.attempt else 0 <= age < _DAY / 24
+
+
+def _latest(records: list[Record], count: int, now: float) -> list[Record]:
+    """The list has no order, so of those that tell no time, both of its ends are taken."""
+    dated = [record for record in records if record.time and record.time <= now + _DAY / 24]
+    dated.sort(key=lambda record: record.time or 0)
+    undated = [record for record in records if not record.time]
+    return dated[-count:] + undated[:count] + undated[-count:]

@@ -17,6 +17,17 @@ class Record(Schedule):
     attempt: Attempt | None = None
     claim: Reservation | None = None
     logs: tuple[Run, ...] | None = None  # Oldest first.
+    missing: bool = False
+    """It is listed, but the read did not find it."""
+    unreadable: str = ""
+    """Why its logs cannot be had."""
+    unconfirmed: bool = False
+    """It shows no run, but one may still show."""
+
+    @property
+    def time(self) -> float | None:
+        """When a one-time schedule was due, by the best record there is."""
+        return self.attempt.time if self.attempt else self.due or self.changed
 
     @property
     def begun(self) -> list[Run]:
@@ -25,11 +36,13 @@ class Record(Schedule):
     @property
     def is_silent(self) -> bool:
         """Whether it is over with no word of a run: fired a moment ago, expired or switched off."""
-        return not (self.active or self.begun or markers.is_withdrawn(self.description))
+        return not (
+            self.active or self.begun or self.recurrence or markers.is_withdrawn(self.description)
+        )
 
     def runs(self) -> list[Run]:
         if self.recurrence:
-            return [self._own(entry) for entry in self.begun]
+            return [self._own(entry) for entry in self.begun] or [self.run()] * self.unconfirmed
         return [] if self.claim else [self.run()]
 
     def run(self) -> Run:
@@ -39,7 +52,11 @@ class Record(Schedule):
         reason = ""
         if self.logs is None:
             state = State.UNREAD
-        elif self.is_silent:
+        elif self.unconfirmed:
+            state = State.UNCONFIRMED
+        elif self.is_silent and self.unreadable:
+            state, reason = State.UNKNOWN, f"The log of schedule {self.id} cannot be read"
+        elif self.is_silent or (self.recurrence and not self.active):
             state = State.UNKNOWN
             reason = (
                 f"Schedule {self.id} is inactive and shows no run: its log may have expired, "
@@ -57,7 +74,7 @@ class Record(Schedule):
             attempt=self.attempt,
             recurrence=self.recurrence,
             description=self.description,
-            due=self.due,
+            due=self.due or self.changed,
             expires=self.expires,
         )
 
