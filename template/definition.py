@@ -22,6 +22,7 @@ _DEFAULTS = {
     "command": "hana-xsa-task",
     "use_data": "false",
     "advanced": "false",
+    "unfinished": "false",
 }
 _HINTS = {
     "data_file": "A script from the library that holds the job's parameters as a JSON object.",

@@ -22,6 +22,7 @@ PLATFORMS = {
     "win_amd64": "x86_64-pc-windows-msvc",
 }
 _PACKAGE = HERE.parent / "hana_xsa_task"
+_BUNDLE = HERE / "extension" / "hana_xsa_task_bundle.py"
 _NOT_NEEDED = ("mock", "cli", "__main__.py")
 _DISTRIBUTION = f"hana_xsa_task-{__version__}"
 _LICENCE_NAMES = ("LICEN", "COPYING", "NOTICE")
@@ -56,6 +57,7 @@ def _wheel(platform: str) -> bytes:
         for path in _PACKAGE.rglob("*.py")
         if path.relative_to(_PACKAGE).parts[0] not in _NOT_NEEDED
     }
+    files[_BUNDLE.name] = _BUNDLE.read_bytes()
     for name, content in _dependencies(platform).items():
         folder, _, rest = name.partition("/")
         if not folder.endswith(".dist-info"):

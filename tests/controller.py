@@ -54,6 +54,7 @@ class Task:
         if rig.system == ABAP:
             self.values |= {"system": ABAP, "job_user": rig.mock.scenario.job_user}
         self.values |= values
+        self.streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 
     def run(self, **options):
         return self.finish(self.start(**options))
@@ -79,9 +80,8 @@ class Task:
         return str(path)
 
     def _spawn(self, command, **env):
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.started = time.time()
-        return subprocess.Popen(command, env=os.environ | env, cwd=self.scratch, **pipes)
+        return subprocess.Popen(command, env=os.environ | env, cwd=self.scratch, **self.streams)
 
 
 class ExtensionTask(Task):
@@ -126,19 +126,22 @@ class ExtensionTask(Task):
         ran = finish(process)
         for message in self.messages:
             assert message["outputs"].keys() <= self.fields.keys()
-            self.values |= message["outputs"]
+            for name, value in message["outputs"].items():
+                assert isinstance(value, bool) == (self.fields[name]["fieldType"] == "Boolean")
+                self.values[name] = json.dumps(value) if isinstance(value, bool) else value
             ran.code = message.get("rc", ran.code)
         ran.err += self._messages.read_text()
         return ran
 
 
 class ScriptTask(Task):
-    def start(self, **env):
+    def start(self, *, unknown_function=None, **env):
         saved, prefix = self.saved(), f"ops_{self.template['variablePrefix']}_"
 
         def resolve(found):
             function, value = found[1], saved[found[2]]
-            if not value:  # A function whose field is empty stays in the text.
+            # A function whose field is empty stays in the text.
+            if not value or function == unknown_function:
                 return found[0]
             if function == "varEncodeBase64":
                 return base64.b64encode(value.encode()).decode()

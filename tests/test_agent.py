@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,7 +13,8 @@ from hana_xsa_task import __version__
 from template import packing
 
 from .controller import ExtensionTask, ScriptTask, agent_python, install
-from .rig import CRON, wait_until
+from .rig import CRON, JOB, wait_until
+from .stalled import full_pipe
 
 FAIL_THEN_SUCCEED = [{"duration": 0, "result": "ERROR", "log": "No rate"}, {"duration": 0}]
 
@@ -229,3 +231,109 @@ def test_the_script_keeps_the_password_out_of_command_lines_and_environments(xsa
     assert instance.finish(process).code == 0
     assert b"form" in seen[0]
     assert rig.mock.password.encode() not in b"".join(seen)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a script gets no warning on Windows")
+def test_a_cancel_withdraws_and_ends_the_task_though_nobody_reads(xsa, task):
+    rig = xsa(real=True, fire_delay=60)
+    instance = task(rig, log_level="DEBUG")
+    with full_pipe() as stream:
+        instance.streams |= {"stdout": stream, "stderr": stream}
+        process = instance.start()
+        wait_until(lambda: "read" in rig.actions)
+        instance.cancel(process)
+        process.wait(5)
+    code = instance.messages[-1]["rc"] if isinstance(instance, ExtensionTask) else process.wait()
+    assert (code, [schedule.active for schedule in rig.schedules]) == (143, [False])
+
+
+def test_a_form_that_hangs_does_not_hold_up_the_extension(xsa, extension):
+    instance = extension(xsa(real=True))
+    assert (instance.run(form_hangs=True).code, instance.values["outcome"]) == (0, "succeeded")
+
+
+@pytest.fixture(scope="session")
+def old_libraries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("agent-libraries")
+    command = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--target", folder]
+    command += ["--python", sys.executable, "--python-version", "3.11"]
+    old = ["requests==2.31.0", "urllib3==1.26.18", "typing-extensions==4.10.0"]
+    subprocess.run([*command, *old], check=True)
+    return str(folder)
+
+
+@pytest.mark.parametrize("held", [["requests"], ["typing_extensions"], []], ids=str)
+def test_the_extension_runs_on_its_own_libraries(xsa, extension, old_libraries, held):
+    rig = xsa(real=True)
+    rig.fault(on="start", when="after", drop=True)
+    instance = extension(rig, log_level="DEBUG")
+    ran = instance.run(agent_libraries={"folder": old_libraries, "imported": held})
+    assert (ran.code, rig.actions.count("start"), len(rig.executions)) == (0, 1, 1)
+    afterwards = instance.messages[-1]
+    assert not [file for file in afterwards["files"] if file.startswith(old_libraries)]
+    if "requests" in held:
+        assert afterwards["own_request"] == ["2.31.0", 404]
+
+
+@pytest.mark.parametrize("command", ["hana-xsa-task", "/not/on/the/path"])
+def test_the_script_names_a_controller_that_cannot_encode_its_fields(xsa, script, command):
+    rig = xsa()
+    ran = script(rig, command=command).run(unknown_function="varEncodeBase64")
+    assert (ran.code, "did not resolve the function _varEncodeBase64" in ran.last) == (20, True)
+    assert rig.actions == []
+
+
+@pytest.mark.parametrize("name", ["PYTHONHOME", "PYTHONPATH"])
+def test_the_script_keeps_the_agents_python_settings_from_the_command(xsa, script, tmp_path, name):
+    (tmp_path / "requests.py").write_text("raise ImportError")
+    assert script(xsa(real=True)).run(**{name: str(tmp_path)}).code == 0
+
+
+def crash_during_the_run(instance):
+    process = instance.start()
+    wait_until(lambda: any(status.startswith("RUNNING") for status in instance.statuses))
+    process.kill()
+    instance.finish(process)
+
+
+def delete_schedules(rig):
+    with rig.mock.service.world() as world:
+        world.jobs[JOB].schedules.clear()
+
+
+def test_no_retry_starts_a_run_on_top_of_one_whose_schedule_was_deleted(xsa, extension):
+    rig = xsa(real=True, runs=[{"duration": None}, {"duration": 0}])
+    instance = extension(rig)
+    crash_during_the_run(instance)
+    delete_schedules(rig)
+    assert instance.run(timeout="soon").code == 20
+    assert instance.run(**{"credentials.password": "wrong"}).code == 1
+    assert [instance.run().code, instance.run().code, len(rig.executions)] == [22, 22, 1]
+    instance.values |= {"advanced": "true", "run_again_after": rig.executions[0].schedule_id}
+    assert (instance.run().code, len(rig.executions)) == (0, 2)
+    assert instance.values["unfinished"] == "false"
+
+
+@pytest.mark.parametrize(
+    ("job", "code"),
+    [({"runs": [{"duration": 0}]}, 0), ({"runs": FAIL_THEN_SUCCEED}, 1), ({"fire_delay": 60}, 143)],
+    ids=["succeeded", "failed", "withdrawn"],
+)
+def test_a_schedule_whose_end_was_seen_may_be_deleted(xsa, extension, job, code):
+    rig = xsa(real=True, **job)
+    instance = extension(rig)
+    process = instance.start()
+    if code == 143:
+        wait_until(lambda: "read" in rig.actions)
+        instance.cancel(process)
+    else:
+        process.wait(30)
+    assert (instance.finish(process).code, instance.values["unfinished"]) == (code, "false")
+    delete_schedules(rig)
+    assert (instance.run(wait=False).code, rig.actions.count("start")) == (0, 2)
+
+
+def test_outputs_that_release_1_0_0_stored_hold_no_retry_back(xsa, extension):
+    rig = xsa(real=True)
+    stored = {"outcome": "failed", "schedule_id": "pruned-since", "unfinished": None}
+    assert (extension(rig).run(**stored).code, len(rig.executions)) == (0, 1)

@@ -82,10 +82,8 @@ def test_a_template_keeps_the_controllers_rules(kind):
         if gate := field["showIfField"]:
             assert field["showIfFieldValue"] in values_of(slots[gate])
         assert not field["required"] if gate else not field["requireIfVisible"]
-        assert field["fieldRestriction"] == "No Restriction" or (family, kind) == (
-            "Text",
-            "extension",
-        )
+        if field["fieldRestriction"] != "No Restriction":
+            assert (family, kind) in [("Text", "extension"), ("Boolean", "extension")]
 
 
 def values_of(field):

@@ -3,10 +3,10 @@
 import signal
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from ..model.result import Event, Outcome, Progress, Result
+from ..output.background import Worker
 from ..output.text import excerpt
 from ..settings.fields import Fields
 from ..timing.timer import Cancel
@@ -19,29 +19,43 @@ OUTPUTS = {
     "schedule_id": "Schedule ID",
     "run_id": "Run ID",
     "green_schedule_id": "Schedule ID of the Last Success",
+    "unfinished": "End of the Run Not Seen",
 }
-PRESERVED = ("outcome", "green_schedule_id")
+PRESERVED = ("outcome", "green_schedule_id", "schedule_id", "unfinished")
 _TEXT_LIMIT = 255
 _TIME_TO_STOP = 5
+_TIME_TO_SHOW = 0.5
+
+Outputs = dict[str, str | bool]
 
 
 class ExtensionTask:
     """`show` updates output fields while the task runs."""
 
-    def __init__(self, show: Callable[[dict[str, str]], object]) -> None:
+    def __init__(self, show: Callable[[Outputs], object]) -> None:
         self._show = show
-        self._shown: dict[str, str] = {}
+        self._shown: Outputs = {}
+        self._updates = Worker()  # The verdict does not depend on the form, which may hang.
         self._cancel = Cancel()
         self._running = threading.Lock()
         self._stopping = False
+        self._unfinished: str | None = None  # The schedule whose end no try has seen.
+        self._withdrawn: str | None = None
 
-    def run(self, sent: Mapping[str, Any]) -> tuple[Result, dict[str, str]]:
+    def run(self, sent: Mapping[str, Any]) -> tuple[Result, Outputs]:
         """The result, and the output fields that go with it."""
         with self._running:
+            if str(sent.get("unfinished")).lower() == "true":
+                self._unfinished = sent.get("schedule_id") or None
             self._update({"outcome": ""})
-            result = task.run(lambda: _fields(sent), self._cancel, self._on_event)
-            outputs = _outputs(result, _final_status(result))
+            result = task.run(lambda: _fields(sent), self._cancel, self._on_event, self._unfinished)
+            if result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
+                self._unfinished = None
+            elif result.outcome in (Outcome.STARTED, Outcome.UNKNOWN, Outcome.CANCELLED):
+                self._remember(result.schedule_id)
+            outputs = self._outputs(result, _final_status(result))
             self._update(outputs)  # After a cancel, the agent may discard the result.
+            self._updates.idle.wait(_TIME_TO_SHOW)
         # These travel with the result alone: a task that dies before it is green must not
         # look like one that an operator wants repeated.
         outputs["outcome"] = result.outcome.value
@@ -63,15 +77,31 @@ class ExtensionTask:
             "status": f"{event.run_status} / {event.run_state}",
             "stopping": event.message,
         }
-        if event.kind in statuses and not self._stopping:
-            self._update(_outputs(event, statuses[event.kind]))
+        if event.kind == "withdrawn":
+            self._withdrawn, self._unfinished = event.schedule_id, None
+        elif event.kind in ("started", "attached", "status", "stopping"):
+            self._remember(event.schedule_id)
+        self._update(self._outputs(event, None if self._stopping else statuses.get(event.kind)))
         self._stopping |= event.kind == "stopping"
 
-    def _update(self, outputs: dict[str, str]) -> None:
+    def _remember(self, schedule_id: str | None) -> None:
+        if schedule_id and schedule_id != self._withdrawn:
+            self._unfinished = schedule_id
+
+    def _outputs(self, progress: Progress, status: str | None) -> Outputs:
+        known = {
+            "status": status,
+            "used_launch_id": progress.launch_id,
+            "schedule_id": self._unfinished or progress.schedule_id,
+            "run_id": progress.run_id,
+        }
+        texts = {name: excerpt(text, _TEXT_LIMIT) for name, text in known.items() if text}
+        return {**texts, "unfinished": bool(self._unfinished)}
+
+    def _update(self, outputs: Outputs) -> None:
         if changed := dict(outputs.items() - self._shown.items()):
             self._shown |= changed
-            with suppress(Exception):  # The form is a courtesy; the verdict does not depend on it.
-                self._show(changed)
+            self._updates.submit(lambda: self._show(changed))
 
 
 def _fields(sent: Mapping[str, Any]) -> Fields:
@@ -94,13 +124,3 @@ def _final_status(result: Result) -> str:
     if result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
         return f"{result.run_status} / {result.run_state}"
     return f"{result.outcome}: {result.status_description}"
-
-
-def _outputs(progress: Progress, status: str) -> dict[str, str]:
-    known = {
-        "status": status,
-        "used_launch_id": progress.launch_id,
-        "schedule_id": progress.schedule_id,
-        "run_id": progress.run_id,
-    }
-    return {name: excerpt(text, _TEXT_LIMIT) for name, text in known.items() if text}

@@ -13,9 +13,12 @@ from .form import LABELS
 
 
 def run(
-    read: Callable[[], Fields], cancel: Cancel, on_event: Callable[[Event], None] | None = None
+    read: Callable[[], Fields],
+    cancel: Cancel,
+    on_event: Callable[[Event], None] | None = None,
+    unfinished: str | None = None,
 ) -> Result:
-    report, caller = Report(), Caller(labels=LABELS, cancel=cancel)
+    report, caller = Report(), Caller(labels=LABELS, cancel=cancel, unfinished=unfinished)
 
     def tell(event: Event) -> None:
         report.event(event)

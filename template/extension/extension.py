@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import hana_xsa_task_bundle  # type: ignore[import-not-found]
 from universal_extension import ExtensionResult, UniversalExtension, ui
 
-from hana_xsa_task.universal.extension import ExtensionTask
+hana_xsa_task_bundle.put_first()
+
+from hana_xsa_task.output.document import json_text  # noqa: E402
+from hana_xsa_task.universal.extension import ExtensionTask  # noqa: E402
 
 
 class Extension(UniversalExtension):  # type: ignore[misc]
@@ -19,7 +23,7 @@ class Extension(UniversalExtension):  # type: ignore[misc]
             rc=result.exit_code,
             message=result.status_description,
             output_fields=outputs,
-            unv_output=result.to_json(),
+            unv_output=json_text(result),
         )
 
     def extension_cancel(self) -> None:

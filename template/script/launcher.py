@@ -22,6 +22,11 @@ TOO_OLD = (
     "invalid (exit 20): Command: {!a} is older than this template, and would ignore its new "
     "fields. Nothing was changed. Upgrade hana-xsa-task on this agent to " + VERSION + " or later."
 )
+NOT_RESOLVED = (
+    "invalid (exit 20): The Controller did not resolve the function _varEncodeBase64, so no field "
+    "reached this script. Nothing was changed. Upgrade the Controller to a release that has the "
+    "function, or use the template HANA XSA Task."
+)
 UNKNOWN_OPTION = 2  # How a release that is too old answers --at-least.
 
 
@@ -35,7 +40,16 @@ def call(arguments: "list[str]") -> int:
 
 def main() -> int:
     with open(__file__, "rb") as script:
-        given = script.read().partition(b"\n#= command ")[2].partition(b";")[0]
+        lines = [line.split(b" ", 2) for line in script if line.startswith(b"#= ")]
+    values = {line[1]: line[-1].partition(b";")[0] for line in lines}
+    # The function of an empty field stays unresolved too, but some fields are never empty.
+    if all(value.startswith(b"$") for value in values.values()):
+        print(NOT_RESOLVED)
+        return 20
+    # These are meant for the agent's own Python, and would break the command's.
+    for name in ("PYTHONHOME", "PYTHONPATH"):
+        os.environ.pop(name, None)
+    given = values[b"command"]
     command = "" if given.startswith(b"$") else binascii.a2b_base64(given).decode().strip(' "')
     command = os.path.expanduser(command or "hana-xsa-task")
     try:
