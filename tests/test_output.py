@@ -134,6 +134,16 @@ def test_behind_a_stuck_job_only_the_newest_are_kept():
     assert done == list(range(20_000, 30_000))
 
 
+def test_a_job_is_done_on_the_spot_if_no_thread_can_be_started(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    done = []
+    Worker().submit(lambda: done.append("verdict"))
+    assert done == ["verdict"]
+
+
 @posix
 def test_a_hang_up_withdraws_an_unfired_schedule(xsa, start):
     rig = xsa(real=True, fire_delay=60)

@@ -19,9 +19,16 @@ class Worker:
         self.idle.set()
         self._jobs: deque[Callable[[], object]] = deque(maxlen=_BACKLOG)
         self._submitted = threading.Condition()
-        threading.Thread(target=self._work, daemon=True).start()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        with suppress(RuntimeError):
+            self._thread.start()
 
     def submit(self, job: Callable[[], object]) -> None:
+        # Where no thread can be had, no request can be sent either: only the verdict is left.
+        if not self._thread.is_alive():
+            with suppress(Exception):
+                job()
+            return
         with self._submitted:
             self._jobs.append(job)
             self.idle.clear()

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TextIO
 
 from ..timing.clock import SLICE
@@ -48,14 +48,13 @@ def write_pieces(stream: TextIO | None, pieces: Iterable[str]) -> None:
     """Return at once. Each piece is made only when the reader has taken the one before it."""
     if stream is None:
         return
-    with suppress(Exception):  # There may be no memory left for a thread.
-        if writer := _writer(stream):
-            writer.submit(lambda: writer.copy(pieces, stream))
-        else:
-            with _never_failing(stream):
-                for piece in pieces:
-                    stream.write(piece.encode(errors="backslashreplace").decode())
-                stream.flush()
+    if writer := _writer(stream):
+        writer.submit(lambda: writer.copy(pieces, stream))
+        return
+    with _never_failing(stream):
+        for piece in pieces:
+            stream.write(piece.encode(errors="backslashreplace").decode())
+        stream.flush()
 
 
 def is_behind() -> bool:
@@ -85,7 +84,7 @@ def _writer(stream: TextIO) -> _Writer | None:
     """None for a stream that has no file behind it."""
     try:
         status = os.fstat(stream.fileno())
-    except (AttributeError, OSError):
+    except (AttributeError, OSError, ValueError):
         return None
     file = status.st_dev, status.st_ino
     return _writers.get(file) or _writers.setdefault(file, _Writer())
