@@ -1,5 +1,7 @@
 """What no launch can prevent, it looks for: twins, overlaps, and a marker that was not stored."""
 
+from math import inf
+
 from ..model.runs import Run, Snapshot, State
 from ..model.scheduler import Scheduler
 from ..output.text import stamp
@@ -76,7 +78,7 @@ class Detector:
             other
             for other in (unless_stale(run, now, self._fields.stale_after) for run in snapshot.runs)
             if other.id not in known and other.started and (other.ended or other.state.under_way)
-            if other.started < (ours.ended or now) and (ours.started or 0) < (other.ended or now)
+            if other.started < (ours.ended or inf) and (ours.started or 0) < (other.ended or inf)
         ]
         if others:
             first, more = others[0], f", and {len(others) - 1} more" * (len(others) > 1)

@@ -35,8 +35,11 @@ class Agent(Clock):
         return self.world.time.wall()
 
     def idle(self, seconds):
+        end = self.now() + max(seconds, 1e-6)
+        if self.world.pass_alone(end):
+            return
         nap = self._nap = object()
-        self.world.after(max(seconds, 1e-6), lambda: self._nap is nap and self._resume())
+        self.world.after(end - self.now(), lambda: self._nap is nap and self._resume())
         self.world.turn.release()
         self._turn.acquire()
 

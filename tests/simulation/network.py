@@ -52,15 +52,15 @@ class Network:
                     agent.starts_sent += state.jobs[JOB].schedules[id].active and len(replies) == 1
 
         if fault == "repeated":  # By a gateway that took a slow reply for none.
-            world.after(there / 2, arrive)
+            world.after(there / 2, arrive, wakes_an_agent=False)
         if fault == "late":
-            world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive)
+            world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive, wakes_an_agent=False)
             if method == "POST" and dice.random() < 0.5:  # Somebody loses patience with it.
                 world.after(0.5, agent.signal)
         elif fault in (None, "slow", "repeated", "lost reply") or (
             fault == "kill" and dice.random() < 0.7
         ):
-            world.after(there, arrive)
+            world.after(there, arrive, wakes_an_agent=False)
         if fault == "kill":
             agent.dead = True
             raise Killed

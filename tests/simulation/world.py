@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import threading
+from functools import partial
 from typing import Literal, get_args, get_origin
 
 from hana_xsa_task import Fields
@@ -31,6 +32,7 @@ class World:
         self.calm = {}
         """The launches of the calm after the night, by launch id."""
         self._agenda, self._order = [], itertools.count()
+        self._horizon = 0
         self.allow = dice.random() < 0.15
         self._machines = [f"{homes}/{name}" for name in dice.choice(["a", "a", "ab"])]
         self.network = Network(self)
@@ -71,8 +73,18 @@ class World:
     def server_time(self):
         return self.time.wall() + self.scenario.clock_skew
 
-    def after(self, seconds, action):
-        heapq.heappush(self._agenda, (self.time.now() + seconds, next(self._order), action))
+    def after(self, seconds, action, *, wakes_an_agent=True):
+        entry = self.time.now() + seconds, next(self._order), action, wakes_an_agent
+        heapq.heappush(self._agenda, entry)
+
+    def pass_alone(self, end):
+        """Let time pass on an agent's thread, which saves two switches, unless another is due."""
+        while self._agenda and self._agenda[0][0] <= end and not self._agenda[0][3]:
+            self._next_event()
+        if end > self._horizon or (self._agenda and self._agenda[0][0] <= end):
+            return False
+        self.time.idle(end - self.time.now())
+        return True
 
     def play(self):
         dice = self.dice
@@ -100,19 +112,22 @@ class World:
                 plan.runs, plan.fire_delay = [RunPlan(duration=2, result=result)], 0
             agent = self._agent(launch_id, copying=False, day=launch_id)
             self.calm.setdefault(launch_id, []).append(agent)
-            agent.live(lambda _: None)
+            self.after(0, partial(agent.live, lambda _: None))
             self._pass(3600)
 
     _NEW = (("new", "ERROR"), ("new", "SUCCESS"))
 
     def _pass(self, seconds):
-        end = self.time.now() + seconds
+        self._horizon = end = self.time.now() + seconds
         while self._agenda and self._agenda[0][0] < end:
-            moment, _, action = heapq.heappop(self._agenda)
-            if moment > self.time.now():
-                self.time.idle(moment - self.time.now())
-            action()
+            self._next_event()
         self.time.idle(end - self.time.now())
+
+    def _next_event(self):
+        moment, _, action, _ = heapq.heappop(self._agenda)
+        if moment > self.time.now():
+            self.time.idle(moment - self.time.now())
+        action()
 
     def _foreign_start(self):
         with self.service.world() as state:
