@@ -11,9 +11,12 @@ def main() -> None:
     # The script template asks this before each launch, so it is answered before any import.
     if sys.argv[1:2] == ["--at-least"]:
         sys.exit(0 if _release(__version__) >= _release(sys.argv[-1]) else 2)
+    import threading
+
     from .cli.signals import cancel_on_signals
     from .timing.timer import Timer
 
+    threading.stack_size(2 << 20)  # The usual 8 MB for each thread count against a memory cap.
     timer = Timer()
     cancel_on_signals(timer)
     # Searching for pydantic's plugins takes time, and one that is found would see the password.

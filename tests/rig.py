@@ -43,6 +43,11 @@ OTHER_QUIRKS = Quirks(
     single_result="list",
     filtering=False,
     log_while_running=False,
+    job_by_name="page",
+    csrf=True,
+    empty_first_page=True,
+    refused_logon="form",
+    nested_errors=True,
 )
 
 

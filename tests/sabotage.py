@@ -82,6 +82,51 @@ FAULTS = {
         "if False and",
         ["test_other_data_under_the_same_id", SIMULATION],
     ),
+    "a claim goes before our run is listed": Sabotage(
+        "launch/detect.py",
+        "return snapshot if run.id in snapshot.ids else None",
+        "return snapshot",
+        ["test_a_listing_that_lags", SIMULATION],
+    ),
+    "silence is believed at once": Sabotage(
+        "systems/job_scheduler/reader.py",
+        "unconfirmed=now - since < TIME_TO_SHOW",
+        "unconfirmed=False",
+        ["test_is_not_doubled_after_a_cancel", "test_one_404_for_a_listed", SIMULATION],
+    ),
+    "one listing frees the job": Sabotage(
+        "launch/memory.py",
+        "snapshot.runs + tuple(lost)",
+        "snapshot.runs",
+        ["test_one_listing_without_the_run"],
+    ),
+    "a run that was seen is forgotten": Sabotage(
+        "launch/follow.py",
+        "if self._has_begun and (",
+        "if False and (",
+        ["test_a_run_that_was_seen_is_never"],
+    ),
+    "our pending start is judged by the clock": Sabotage(
+        "launch/decide.py", "due = run.attempt or (", "due = (", ["test_a_pending_start_is_live"]
+    ),
+    "no look for twins": Sabotage(
+        "launch/detect.py",
+        "for twin in snapshot.runs_of(run.attempt):",
+        "for twin in ():",
+        ["test_a_start_that_a_gateway_repeats", SIMULATION],
+    ),
+    "no claim file": Sabotage(
+        "systems/application_jobs/client.py",
+        "self._claims(job.name).add(wanted)",
+        "return None",
+        ["test_a_second_launch_on_this_machine"],
+    ),
+    "a launch aborts what it only attached to": Sabotage(
+        "launch/stop.py",
+        "may_abort and ours and",
+        "may_abort and",
+        ["test_a_launch_that_only_attached"],
+    ),
     "schedules that disagree are copied": Sabotage(
         "launch/parameters.py",
         "and (errors or keys):",

@@ -67,7 +67,7 @@ def test_copying_takes_the_series_and_never_a_colleagues_later_run(abap, ended):
     rig = abap(schedules=[SERIES | {"active": not ended, "ran": [{"ago": 999}] * 3}, TEST_RUN])
     assert rig.run("--copy-data").code == 0
     assert received(rig) == {(1, "P_TEST"): equal(""), (2, "MODE"): equal("A", "B")}
-    assert rig.actions.count("other") == 1
+    assert len({r.query["JobCount"] for a, r in rig.mock.requests if "JobCount" in r.query}) == 1
 
 
 def test_a_manual_run_is_copied_only_when_it_alone_is_named(abap):

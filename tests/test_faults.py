@@ -166,7 +166,7 @@ def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(over_http):
     rig.clock.after(20, change)
     ran = rig.run()
     assert (ran.code, len(rig.actions) - seen[0]) == (22, 1)
-    assert "401, Unauthorized" in ran.last
+    assert "refused user SBSS_MOCK" in ran.last
 
 
 def test_one_404_for_a_job_that_is_listed_is_ridden_out(xsa):

@@ -9,7 +9,7 @@ from hana_xsa_task.mock import Quirks
 from hana_xsa_task.settings.caller import Caller
 from hana_xsa_task.transport import wire
 
-from .rig import CRON, JOB, marker
+from .rig import ABAP, CRON, JOB, marker
 
 ID = ("--launch-id", "night-1")
 NOT_FOUND = {"status": 404, "body": '{"code": 404, "message": "Schedule Not Found"}'}
@@ -112,14 +112,12 @@ def test_a_pending_start_is_live_although_the_date_header_is_behind(over_http):
     assert (rig.run().code, len(rig.executions), rig.overlapped) == (0, 2, False)
 
 
-def test_an_outage_in_the_middle_of_a_listing_makes_it_too_old(abap):
+def test_an_outage_in_the_middle_of_a_listing_makes_it_too_old(xsa):
     old = [{"ran": [{"ago": 9999}]}] * 1001
     cron = CRON | {"fires_in": 120}
-    rig = abap(schedules=[cron, *old], runs=[{"duration": 3600}, {}])
+    rig = xsa(system=ABAP, schedules=[cron, *old], runs=[{"duration": 3600}, {}])
     rig.fault(on="list", about="skiptoken", status=502, lasts=300)
-    assert rig.run().code == 0
-    rig.clock.sleep(200)
-    assert rig.overlapped == (not rig.mock.scenario.quirks.paging)
+    assert (rig.run().code, len(rig.executions), rig.overlapped) == (0, 2, False)
 
 
 def test_another_tools_run_is_seen_although_its_schedule_turned_inactive(any_xsa):

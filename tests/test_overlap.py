@@ -46,7 +46,7 @@ def test_the_wait_in_the_queue_is_bounded(either, limit):
 def test_allow_starts_regardless_and_needs_no_claim(either):
     rig = either(schedules=[RUNNING])
     assert rig.run("--if-running", "allow").code == 0
-    assert rig.writes == ["start"]
+    assert (set(rig.writes), len(rig.executions)) == ({"start"}, 1)
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Client:
 
     def parse(self, reply: Reply, read: Callable[[Any], T]) -> T:
         """Accept the reply, and have `read` make sense of its JSON."""
-        document = replies.document(self.accept(reply))
+        document = replies.document(self.accept(reply), consume=True)
         try:
             result = read(document)
         except (ValueError, TypeError, LookupError, RecursionError) as error:

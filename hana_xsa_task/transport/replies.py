@@ -18,10 +18,16 @@ from .wire import Reply
 _MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 
 
-def document(reply: Reply) -> Any:
-    """The reply's JSON, or None if it is something else. A stray byte in a log spoils nothing."""
+def document(reply: Reply, *, consume: bool = False) -> Any:
+    """The reply's JSON, or None if it is something else. A stray byte in a log spoils nothing.
+
+    With `consume` the body is let go first, so that a huge log is held one time less.
+    """
+    text = reply.body.decode("utf-8-sig", "replace")
+    if consume and isinstance(reply.body, bytearray):
+        reply.body.clear()
     try:
-        return json.loads(reply.body.decode("utf-8-sig", "replace"), parse_float=Number)
+        return json.loads(text, parse_float=Number)
     except (ValueError, RecursionError):
         return None
 

@@ -31,7 +31,6 @@ _ADVICE = {
     "APJ_RT/015": "Check the job template's name against `hana-xsa-task jobs`.",
     "APJ_RT/077": f"Check that {ref('job_user')} may schedule this job template.",
     "APJ_RT/083": f"Check {ref('job_user')}: it is the id of a business user.",
-    "414": "Give fewer parameters: they travel in the URL.",
 }
 
 
@@ -235,7 +234,7 @@ class ApplicationJobs(HttpSystem):
         try:
             return self._odata.post(path, read)
         except Refused as refused:
-            refused.advice = _ADVICE.get(refused.code or str(refused.status), refused.advice)
+            refused.advice = _ADVICE.get(refused.code, refused.advice)
             raise
 
     def _arguments(self, template: str, parameters: str | None) -> dict[str, str | None]:

@@ -56,6 +56,10 @@ class Reader:
             if launch is not None and not live and listed.id not in own:
                 return self._for_pacing(listed)
             record = self._current(listed, snapshot.now)
+            if launch is not None and listed.id not in own:  # Nobody is shown these logs.
+                record = replace(
+                    record, logs=tuple(replace(r, log=(), error="") for r in record.logs or ())
+                )
             doubtful = _may_have_fired(record, snapshot.now, is_last=listed.id in last)
             doubtful |= record.is_silent and (listed.id in own or listed.id in self._watched)
             return self.judged(record, doubtful=doubtful)
