@@ -65,7 +65,7 @@ FAULTS = {
         ["test_a_re_run_after_a_failure", SIMULATION],
     ),
     "no claim": Sabotage(
-        "launch/reserve.py", "if not self._has_rivals or not (", "if True or not (", [SIMULATION]
+        "launch/reserve.py", "        if not self._has_rivals:", "        if True:", [SIMULATION]
     ),
     "an unclear start is sent again": Sabotage(
         "launch/flow.py",

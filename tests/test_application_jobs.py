@@ -305,3 +305,9 @@ def test_a_templates_text_brings_its_generated_name(abap):
     saved = {"name": "ZHDVKOF2BIAPONJP", "description": "Month-end close"}
     ran = abap(scenario={"jobs": [saved]}).cli("run", "month-end close")
     assert (ran.code, "ZHDVKOF2BIAPONJP: give that name" in ran.last) == (1, True)
+
+
+def test_a_launch_that_only_attached_does_not_delete_the_owners_pending_job(abap):
+    rig = abap(fire_delay=60)
+    rig.run("--launch-id", "a", "--no-wait")
+    assert (rig.run("--launch-id", "a", "--timeout", "5").code, rig.writes) == (22, ["start"])

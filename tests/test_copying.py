@@ -105,3 +105,8 @@ def test_a_dry_runs_plan_has_the_data_its_source_and_what_would_be_switched_off(
     }
     assert rig.run(*flags).json["plan"]["source"] == "set"
     assert rig.run("--json").json["plan"] is None
+
+
+def test_a_recurring_schedule_is_a_candidate_whatever_its_description_says(xsa):
+    rig = xsa(schedules=[DELTA | {"description": "to be moved to UAC"}, FULL])
+    assert (rig.run("--copy-data").code, rig.writes) == (20, [])

@@ -23,6 +23,7 @@ def test_a_start_that_a_gateway_repeats_is_unknown_until_either_is_named(over_ht
     assert all(run.ended for run in rig.executions)
     assert names_both(rig, rig.run(*ID))
     assert names_both(rig, rig.cli("watch", JOB, *ID))
+    assert "would run nothing and exit 22" in rig.run(*ID, "--dry-run").last
     assert len(rig.executions) == 2
     either = [word for word in ran.last.split("as schedule ")[1].split() if len(word) > 30][named]
     again = (*ID, "--run-again-after", either)
@@ -77,6 +78,12 @@ def test_a_marker_that_comes_back_cut_is_a_warning(over_http, limit):
     assert (ran.code, "has cut or changed the description" in ran.last) == (0, True)
     assert len(rig.schedules) == 1
     assert "Do not re-run" in rig.run("--timeout", "9").last
+
+
+def test_where_markers_are_cut_a_start_in_doubt_is_not_to_be_re_run(xsa):
+    rig = xsa(description_limit=30)
+    rig.fault(on="start", when="after", drop=True)
+    assert "Do not re-run" in rig.run(*ID).last
 
 
 def test_a_look_that_fails_is_a_warning(over_http):

@@ -1,6 +1,7 @@
 """Not seeing a run is no proof that there is none."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -161,3 +162,27 @@ def test_after_a_schedule_has_disappeared_nobody_is_told_or_made_to_re_run(eithe
 
     assert (retry().exit_code, len(rig.executions)) == (22, 1)
     assert retry(run_again_after=result["schedule_id"]).exit_code == 0
+
+
+def test_a_withdrawal_that_cannot_be_confirmed_is_not_built_on(xsa):
+    rig = xsa(quirks=Quirks(log_lag=10), runs=[{"duration": 600}])
+    rig.cancel_after(2)
+    rig.run(*ID)
+    rig.fault(on="read", status=500, lasts=200)
+    assert (rig.run(*ID).code, len(rig.executions)) == (22, 1)
+
+
+def test_a_schedule_that_is_still_listed_as_on_is_switched_off_once(xsa):
+    rig = xsa(schedules=[CRON])
+    stale = {"scheduleId": rig.schedules[0].id, "cron": "*", "active": True}
+    rig.fault(on="list", times=2, body=json.dumps({"_id": 1, "name": JOB, "schedules": [stale]}))
+    rig.fault(on="read", times=2, body=json.dumps(stale))
+    assert (rig.run("--deactivate-recurring").code, rig.actions.count("update")) == (0, 1)
+
+
+def test_without_a_claim_one_listing_is_still_not_enough_to_start(xsa):
+    rig = xsa(system=ABAP)
+    Path.home().touch()
+    rig.run(*ID)
+    rig.fault(on="list", body='{"d": {"results": []}}')
+    assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)

@@ -183,3 +183,14 @@ def is_spelled(value, text):
     if isinstance(value, data.Number):
         return text[-1].isdigit() and Decimal(value) == Decimal(text)
     return value == text or str(value).lower() == text.lower()
+
+
+def test_no_override_is_lost_in_a_line_break_or_behind_a_flag(xsa):
+    rig = xsa()
+    assert rig.run("--set", "day=4\nplant=5").code == 20
+    assert rig.run("--set", "day=4", HANA_XSA_SET="plant=5").code == 20
+    assert sent(rig, "--set", "day=4\r") == '{"day":"4"}'
+
+
+def test_a_value_that_a_system_cannot_take_is_blamed_on_the_override_that_gave_it(abap):
+    assert "--set-json: " in abap().run("--data", '{"P": "1"}', "--set-json", "Q=null").last

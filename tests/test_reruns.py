@@ -196,3 +196,10 @@ def test_started_job_tells_a_success_now_from_an_earlier_one(either):
     assert "will run the job again" in now["warnings"][0]
     rig.fault(on="start", status=502)
     assert rig.run("--json").json["started_job"] is None
+
+
+def test_a_re_run_that_cannot_start_does_not_call_a_known_failure_running(over_http):
+    rig = over_http(runs=[{"result": "ERROR"}])
+    rig.run(*ID)
+    ran = rig.run(*ID, "--copy-data-from", "nightyl")
+    assert (ran.code, "Nothing was started" in ran.last) == (1, True)

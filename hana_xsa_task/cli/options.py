@@ -122,6 +122,11 @@ class Inputs:
             if (value := os.environ.get(variable(name), ""))
             and (value.strip() or name == "password")
         }
+        self._given_twice = [
+            name
+            for name in given.keys() & {"set", "set_json"}
+            if os.environ.get(variable(name), "").strip()
+        ]
         self._piped_password = given.pop("password", False)
         self.values = inherited | given
         self.caller = Caller(
@@ -144,6 +149,8 @@ class Inputs:
     def fields(self, model: type[Model]) -> Model:
         _refuse_repeats()
         _refuse_misspelled_variables()
+        for name in self._given_twice:  # The variable's values would be lost without a word.
+            raise Invalid(**{name: f"is also given as {variable(name)}; give it in one way"})
         fields = parse(model, self.values)
         piped = [name for name, value in fields if value == STDIN and kind(name) is Kind.FILE]
         piped += ["password"] if self._piped_password else []

@@ -32,6 +32,7 @@ class Attach(NamedTuple):
 
     attempt: Attempt
     run: Run
+    has_twin: bool = False
 
 
 class Conflict(NamedTuple):
@@ -99,14 +100,14 @@ def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
 
 
 def nobody_moved(
-    before: Snapshot, after: Snapshot, reservation: Reservation, request: LaunchRequest
+    before: Snapshot, after: Snapshot, reservation: Reservation | None, request: LaunchRequest
 ) -> bool:
     """Whether, with our reservation made, the snapshot that we decided on still holds."""
     if request.fields.if_running == "allow":
         relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
     else:
         relevant = after.ids
-    return relevant - {reservation.id} <= before.ids and not _rival_reservations(
+    return relevant - {reservation and reservation.id} <= before.ids and not _rival_reservations(
         after, before.now, request
     )
 
@@ -170,7 +171,7 @@ def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step 
     if was_over and request.asks_again_after(*(each.id for each in runs)):
         return None
     if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
-        return Attach(attempt, run)  # Twins have no result that a re-run could build on.
+        return Attach(attempt, run, has_twin=True)  # They have no result to build on.
     if was_over and run.state in (State.FAILED, State.WITHDRAWN):
         return None
     if attempt.digest != request.digest and (run.state.under_way or run.state is State.SUCCEEDED):

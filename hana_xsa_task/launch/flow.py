@@ -92,14 +92,13 @@ class Starter:
         step = decide.next_step(snapshot, self._first, self._request)
         if isinstance(step, Conflict | Forgotten):
             return messages.refusal(self._fields, step)
-        if not isinstance(step, Attach):
-            self._check(snapshot)
         if not decide.is_about_own_run(step, self._request):
             self._tracker.nothing_started()
+        if not isinstance(step, Attach):
+            self._check(snapshot)
         if self._fields.dry_run:
             return self._plan(snapshot, step)
-        if schedules := decide.to_switch_off(snapshot, self._fields):
-            self._recurring.switch_off(schedules)
+        if self._recurring.switch_off(decide.to_switch_off(snapshot, self._fields)):
             return self._step()
         self._recurring.warn_of_their_last_run(snapshot)
         if isinstance(step, Attach):
@@ -172,6 +171,8 @@ class Starter:
         attempt = Attempt(launch=request.launch, digest=request.digest, time=now, **step._asdict())
         try:
             won = self._race.win(snapshot, attempt, self._parameters.text)
+            if self._race.was_cut:
+                self._tracker.unmarked()
             run = self._start(snapshot, attempt) if won else None
         except Unavailable:
             self._race.release()

@@ -130,6 +130,8 @@ def refusal(fields: Fields, step: Conflict | Forgotten) -> Verdict:
 def intention(step: Step, fields: Fields, now: float) -> str:
     """What a real run would do now."""
     match step:
+        case Attach(attempt, has_twin=True):
+            return f"run nothing and exit 22: attempt {attempt.number} was started more than once"
         case Attach(attempt, run):
             verb = "attach to" if run.state.under_way else "run nothing and report"
             return f"{verb} attempt {attempt.number}, {name(run)}: {run.state.name.lower()}"

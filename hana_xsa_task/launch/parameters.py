@@ -39,11 +39,15 @@ class Parameters:
         given = (name for name in ("data_file", "data", "set", "set_json") if getattr(fields, name))
         self.source = next(given, None)
         text = read_text("data_file", fields.data_file, timer) if fields.data_file else fields.data
+        culprit = self.source or "data"
         try:
             steps = {} if text is None else scheduler.split(job_data.parse(text))
-            self.text = scheduler.encode(self._overridden(steps))
+            self.text = scheduler.encode(steps)
+            if fields.set or fields.set_json:
+                culprit = "set_json" if fields.set_json else "set"
+                self.text = scheduler.encode(self._overridden(steps))
         except ValueError as error:
-            raise Invalid(**{self.source or "data": str(error)}) from None
+            raise Invalid(**{culprit: str(error)}) from None
         self.digest = scheduler.traits.digest(self.text or "{}")
 
     def copy(self, snapshot: Snapshot) -> None:

@@ -22,12 +22,17 @@ class Recurring:
         self._switch = scheduler.switch if isinstance(scheduler, SwitchesSchedules) else None
         self._journal = journal
         self._switches: Counter[str] = Counter()
+        self._switched_at: dict[str, float] = {}
+        self._scheduler = scheduler
         self._told_of: set[str] = set()
 
-    def switch_off(self, schedules: list[Schedule]) -> None:
-        assert self._switch  # The field is refused for a system that cannot.
-        journal = self._journal
+    def switch_off(self, schedules: list[Schedule]) -> bool:
+        """Whether any needed it. One that we have just switched off may still be listed as on."""
+        journal, now = self._journal, self._scheduler.now()
+        lag = self._scheduler.traits.time_to_show
+        schedules = [each for each in schedules if now - self._switched_at.get(each.id, 0) > lag]
         for schedule in schedules:
+            assert self._switch  # The field is refused for a system that cannot.
             name = messages.name(schedule)
             undo = messages.command(self._fields, "activate", schedule.id)
             if self._switches[schedule.id] >= _MOST_SWITCHES:
@@ -41,8 +46,10 @@ class Recurring:
                     raise
                 raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
             self._switches[schedule.id] += 1
+            self._switched_at[schedule.id] = self._scheduler.now()
             journal.learn(switched_off=tuple(self._switches))
             journal.tell("switched_off", f"Switched off {name}. To undo: {undo}")
+        return bool(schedules)
 
     def warn_of_those_left_on(self, snapshot: Snapshot) -> None:
         names = [messages.name(each) for each in snapshot.recurring if each.will_fire]

@@ -33,6 +33,7 @@ class Race:
         self._request = request
         # Under `allow` only a launch with our own id is a rival, and a random id has none.
         self._has_rivals = request.fields.if_running != "allow" or bool(request.fields.launch_id)
+        self.was_cut = False
         self._reserved: Job | None = None
         self._stored: list[Reservation] = []  # More than one, if a gateway repeated the request.
 
@@ -45,11 +46,11 @@ class Race:
         began, timeout = self._timer.now(), self._request.fields.request_timeout
         if began - snapshot.taken > max(SOON, _TIME_TO_START * timeout):  # It rode out an outage.
             raise Unavailable("The look at the job is too old to start on.", _SLOW)
-        if not self._has_rivals or not (after := self._reserve(snapshot.job, attempt, parameters)):
+        if not self._has_rivals:
             return True
+        after = self._reserve(snapshot.job, attempt, parameters)
         if self._timer.now() - began >= _TIME_TO_START * timeout:
             raise Unavailable("The scheduler answers too slowly for a safe start.", _SLOW)
-        assert self.reservation
         return nobody_moved(snapshot, after, self.reservation, self._request)
 
     def release(self) -> None:
@@ -68,8 +69,8 @@ class Race:
             if each.owner in self._request.owners or each.until < snapshot.now:
                 self._discard(snapshot.job, each)
 
-    def _reserve(self, job: Job, attempt: Attempt, parameters: str | None) -> Snapshot | None:
-        """A snapshot that shows our reservation, or None if the system cannot store one."""
+    def _reserve(self, job: Job, attempt: Attempt, parameters: str | None) -> Snapshot:
+        """A snapshot that shows our reservation, if the system can store one."""
         scheduler, request = self._scheduler, self._request
         # The second that is added makes up for the one that a Date header leaves out.
         until = math.ceil(scheduler.now() + LIFE * request.fields.request_timeout + 1)
@@ -83,7 +84,7 @@ class Race:
         try:
             if not (stored := scheduler.reserve(job, wanted, attempt, parameters)):
                 self._reserved = None
-                return None
+                return scheduler.snapshot(job.name)
             self._stored = [stored]
         except (Failure, Interrupted) as error:
             self._reserved = job if error.unclear else None
@@ -102,6 +103,7 @@ class Race:
         elif self.reservation and self.reservation.id in snapshot.ids:
             cut = "The scheduler cuts descriptions, so other launches cannot see our claim."
             self._journal.warn(cut)
+            self.was_cut = True
         else:
             return None
         return snapshot

@@ -40,8 +40,6 @@ class Tracking(NamedTuple):
     ours: bool
     twins: tuple[Run, ...] = ()
     """Other runs with the same marker."""
-    marked: bool = True
-    """Whether the scheduler has stored the marker by which a re-run finds the run."""
 
 
 LaunchState = Unchecked | Searching | Unread | NothingStarted | Queued | InDoubt | Tracking
@@ -50,6 +48,8 @@ LaunchState = Unchecked | Searching | Unread | NothingStarted | Queued | InDoubt
 class Tracker:
     def __init__(self, *, watching: bool = False) -> None:
         self.watching = watching
+        self.marked = True
+        """Whether the scheduler stores the marker by which a re-run finds the run."""
         self.state: LaunchState = Searching() if watching else Unchecked()
 
     @property
@@ -95,5 +95,4 @@ class Tracker:
             self.state = state._replace(twins=tuple(twins.values()))
 
     def unmarked(self) -> None:
-        if isinstance(self.state, Tracking):
-            self.state = self.state._replace(marked=False)
+        self.marked = False

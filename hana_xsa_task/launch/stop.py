@@ -36,15 +36,14 @@ def stop(
 
     # Act on what was last seen: there may be no time to ask first, or no answer.
     ours = isinstance(tracker.state, Tracking) and tracker.state.ours
+    # Where a withdrawal can abort a run that is just beginning, only its owner may risk that.
+    may_withdraw = ours or not (tracker.watching or isinstance(scheduler, Aborts))
     follower, done = Follower(fields, scheduler, timer, journal, tracker, tracker.run), ""
-    if (
-        follower.run.state in (State.PENDING, State.UNREAD, State.UNCONFIRMED)
-        and not tracker.watching
-    ):
+    if follower.run.state in (State.PENDING, State.UNREAD, State.UNCONFIRMED) and may_withdraw:
         follower.withdraw(_TIME_TO_SETTLE)
     elif follower.run.state.under_way and follower.run.state is not State.RUNNING:
         follower.poll()
-    for twin in () if tracker.watching else tracker.twins:
+    for twin in tracker.twins if may_withdraw else ():
         if twin.state in (State.PENDING, State.UNREAD):
             Follower(fields, scheduler, timer, journal, tracker, twin).withdraw(_TIME_TO_SETTLE / 2)
     if follower.run.state is State.RUNNING and not follower.run.aborting:

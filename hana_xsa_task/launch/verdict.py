@@ -137,7 +137,7 @@ class Judge:
         fields, state = self._fields, self._tracker.state
         if self._tracker.watching:
             return ""
-        if isinstance(state, Tracking) and not state.marked:
+        if not self._tracker.marked:
             return "Do not re-run: that could run it twice."
         if fields.run_again:
             return f"Do not re-run with {ref('run_again')} on: that could run it twice."

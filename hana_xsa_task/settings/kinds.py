@@ -54,9 +54,11 @@ def parse_pairs(value: str | Sequence[object], form: str) -> dict[str, str]:
         value = [line.strip() for line in value.split("\n") if line.strip()]
     pairs: dict[str, str] = {}
     for number, item in enumerate(value, 1):
-        key, equals, text = str(item).partition("=")
+        key, equals, text = str(item).rstrip("\r\n").partition("=")
         if not equals or not key.strip():
             raise ValueError(f"item {number} is not of the form {form}")
+        if form == "KEY=TEXT" and ("\n" in text or "\r" in text):
+            raise ValueError(f"item {number} has a line break; give each pair its own flag")
         if key.strip() in pairs:
             raise ValueError(f"gives the key {key.strip()!r} twice")
         # The space in `KEY = TEXT` belongs to the sign, not to the text.

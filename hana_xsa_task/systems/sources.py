@@ -17,5 +17,7 @@ def named(schedules: Sequence[Schedule], wanted: str) -> list[Schedule]:
 
 
 def is_the_jobs_own(schedule: Schedule) -> bool:
-    """Whether neither this tool nor a Controller's task made it."""
+    """Whether neither this tool nor a Controller's task made it. Both make only one-time ones."""
+    if schedule.recurrence:
+        return True
     return not (markers.is_ours(schedule.description) or _CONTROLLER.search(schedule.description))

@@ -54,7 +54,7 @@ class Record(Schedule):
             state = State.UNREAD
         elif self.unconfirmed:
             state = State.UNCONFIRMED
-        elif self.is_silent and self.unreadable:
+        elif self.unreadable and not self.active:
             state, reason = State.UNKNOWN, f"The log of schedule {self.id} cannot be read"
         elif self.is_silent or (self.recurrence and not self.active):
             state = State.UNKNOWN
