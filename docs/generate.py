@@ -24,7 +24,8 @@ is `true` or `false`. Durations are written `90`, `0.5s`, `15m`, `2h` or `30d`.
 """
 _EXIT_RULES = """\
 Exit 2 means that the command line could not be parsed. Commands other than `run` and `watch`
-exit 0, 1 or 20. [Operating](operating.md) says what to do about each code.
+exit 0, 1 or 20; `check` and `status` exit 3 if they find something.
+[Operating](operating.md) says what to do about each code.
 """
 _OUTPUT_RULES = """\
 Standard output has the ids, each change of status, the job's log and, as its last line, the
@@ -42,7 +43,8 @@ doubt. `warnings` is a list of texts.
 A dry run has a `plan`: `data` as JSON text, which keeps every digit; its `source`, a schedule's id
 or the field that gave it; and `switch_off`, the ids of what it would switch off.
 
-The other commands' documents have `exit_code`, and `status_description` if that is not 0.
+The other commands' documents have `exit_code`, `status_description` if that is not 0, and the keys
+of [their operations](python.md#operations).
 """
 
 

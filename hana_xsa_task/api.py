@@ -36,11 +36,12 @@ def connect(
     fields: Connection | None = None, /, *, clock: Clock | None = None, **values: Any
 ) -> "Session":
     """A session for everything but launches, from `fields` or from their `values` by name."""
+    from .operations.fields import OperatorFields
     from .operations.session import Session
 
     if fields and values:
         raise TypeError("give either fields or their values")
-    return Session(fields or Connection(**values), Caller(), clock)
+    return Session(fields or OperatorFields(**values), Caller(), clock)
 
 
 class Launch:
@@ -82,7 +83,7 @@ class Launch:
         return lifecycle.guarded(lifecycle.follow if so_far else from_the_start)
 
     def watch(self, schedule_id: str | None = None) -> Result:
-        """Follow a run by its id, its schedule's, or else the field `launch_id`. Never writes."""
+        """Follow a run by its id, its schedule's, the field `launch_id`, or else the latest."""
         watcher = self._new_lifecycle(watching=True)  # Another's run must never pass for ours.
         return watcher.guarded(lambda: watcher.watch(schedule_id))
 

@@ -7,7 +7,7 @@ from typing import Any
 from hana_xsa_task import __version__
 from hana_xsa_task.settings import fields
 from hana_xsa_task.universal.extension import OUTPUTS, PRESERVED
-from hana_xsa_task.universal.form import FORM, Entry
+from hana_xsa_task.universal.form import ACTION, ENTRIES, FORM, Entry
 
 Document = dict[str, Any]
 
@@ -20,6 +20,7 @@ _COMMAND = Entry("command", "Command", hint="The path of the installed hana-xsa-
 _DEFAULTS = {
     "launch_id": "${ops_task_id}",
     "command": "hana-xsa-task",
+    "action": "run",
     "use_data": "false",
     "advanced": "false",
     "unfinished": "false",
@@ -44,7 +45,8 @@ def text(kind: str) -> str:
 def _template(kind: str) -> Document:
     is_script = kind == "script"
     outputs = [Entry(name, label, hint="") for name, label in OUTPUTS.items()]
-    entries = [*FORM, _COMMAND] if is_script else [*FORM, *outputs]
+    ours = FORM.index(ENTRIES["system"])
+    entries = [*FORM, _COMMAND] if is_script else [*FORM[:ours], ACTION, *FORM[ours:], *outputs]
     form = [_field(kind, entry) | {"sequence": place} for place, entry in enumerate(entries)]
     return {
         "name": NAMES[kind],
@@ -104,7 +106,7 @@ def _field(kind: str, entry: Entry) -> Document:
             }
             for place, value in enumerate(choices or pin.get("choices", ()))
         ],
-        "required": name == "job_name",
+        "required": name == "job_name" and kind == "script",  # An Action may need no job.
         "showIfField": gate and pins[gate]["slot"],
         "showIfFieldValue": gate_value,
         "requireIfVisible": name == "job_user",
@@ -114,7 +116,8 @@ def _field(kind: str, entry: Entry) -> Document:
         "preserveOutputOnRerun": name in PRESERVED,
         "extensionStatus": name == "status",
         "formColumnSpan": 2 if pin["slot"].startswith("Large") else 1,
-        "formStartRow": name in ("system", "advanced", "status", "command"),
+        "formStartRow": name
+        in ("system" if kind == "script" else "action", "advanced", "status", "command"),
         "formEndRow": name == "advanced",
     }
 

@@ -26,7 +26,7 @@ def _isolated(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith("HANA_XSA_") or name.lower().endswith("_proxy") or name == "NO_COLOR":
             monkeypatch.delenv(name)
-    for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE"):  # An agent sets neither.
+    for name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "COLUMNS"):  # An agent sets none.
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.setenv(

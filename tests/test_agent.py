@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from hana_xsa_task import __version__
+from hana_xsa_task.universal.extension import PRESERVED
 from template import packing
 
 from .controller import ExtensionTask, ScriptTask, agent_python, install
@@ -337,3 +338,24 @@ def test_outputs_that_release_1_0_0_stored_hold_no_retry_back(xsa, extension):
     rig = xsa(real=True)
     stored = {"outcome": "failed", "schedule_id": "pruned-since", "unfinished": None}
     assert (extension(rig).run(**stored).code, len(rig.executions)) == (0, 1)
+
+
+def test_the_other_actions_run_nothing_and_keep_what_a_re_run_relies_on(xsa, extension):
+    rig = xsa(real=True)
+    instance = extension(rig)
+    assert instance.run().code == 0
+    kept = {name: instance.values[name] for name in PRESERVED}
+    for action, words in {"check": "holds", "status": "succeeded", "prune": "Deleted 0"}.items():
+        instance.values |= {"action": action, "options": "older_than=30d"}
+        ran = instance.run()
+        assert (ran.code, words in ran.out, len(rig.executions)) == (0, True, 1)
+        assert {name: instance.values[name] for name in PRESERVED} == kept
+    instance.values |= {"action": None, "options": None}  # As a task that 1.0.0 stored.
+    assert (instance.run().code, len(rig.executions)) == (0, 2)
+
+
+def test_status_needs_no_job_and_exits_3_but_prune_and_run_need_one(xsa, extension):
+    rig = xsa(real=True, schedules=[{"ran": [{"ago": 9, "result": "ERROR"}]}])
+    tasks = {"status": None, "prune": "older_than=0", "run": None, "explode": None}
+    ran = [extension(rig, job_name="", action=a, options=o).run() for a, o in tasks.items()]
+    assert ([each.code for each in ran], rig.writes) == ([3, 20, 20, 20], [])

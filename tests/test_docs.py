@@ -2,14 +2,15 @@
 
 import json
 import re
+import shlex
 
 import pytest
 
 from docs import generate
 from hana_xsa_task.cli.commands import program
-from hana_xsa_task.mock import Scenario, scenario
+from hana_xsa_task.mock import FakeClock, MockScheduler, Scenario, scenario
 
-from .rig import ROOT
+from .rig import ROOT, XSA, Rig
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -45,3 +46,18 @@ def test_the_mocks_page_names_every_setting_and_its_examples_work():
     assert json.loads(example) == json.loads((ROOT / "fixtures/scenarios/night.json").read_text())
     [rehearsal] = blocks("mock.md", "python")
     exec(rehearsal, {})
+
+
+def test_the_guide_leads_from_first_contact_to_the_way_back(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = "".join(blocks("guide.md", "sh")).replace("\\\n", " ").splitlines()
+    with MockScheduler(clock=FakeClock()) as mock:
+        rig = Rig(mock, XSA)
+        rig.env = {"HANA_XSA_SERVICE_KEY": "key.json"}
+        (tmp_path / "key.json").write_text(json.dumps(mock.service_key()))
+        for line in (line for line in lines if line.startswith("hana-xsa-task ")):
+            code = re.search(r"# Exits (\d+)", line)
+            ran = rig.cli(*shlex.split(line, comments=True)[1:])
+            assert ran.code == (int(code[1]) if code else 0), line
+        assert "Switched on schedule" in ran.out
+        assert [run.result for run in mock.executions] == ["SUCCESS", "ERROR", "SUCCESS"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hana_xsa_task import Fields
 from hana_xsa_task.model.errors import Invalid
 from hana_xsa_task.output.text import labelled
 from hana_xsa_task.universal import form
@@ -12,14 +13,18 @@ CLOSE = FIXTURES / "parameters" / "close.json"
 SENT = {"job_name": "a", "credentials.user": "u", "credentials.password": "p"}
 
 
+def read(sent):
+    return form.read(sent, Fields)
+
+
 def test_hidden_entries_keep_their_defaults_whatever_arrives():
     hidden = {"insecure": True, "copy_data": True, "data_file": "x", "job_user": "u"}
-    assert form.read(SENT | hidden | {"advanced": False}) == form.read(SENT)
-    assert form.read(SENT | hidden | {"advanced": True}).insecure is True
+    assert read(SENT | hidden | {"advanced": False}) == read(SENT)
+    assert read(SENT | hidden | {"advanced": True}).insecure is True
 
 
 def test_a_named_source_refines_the_copy_box():
-    fields = form.read(SENT | {"use_data": True, "copy_data": True, "copy_data_from": "nightly"})
+    fields = read(SENT | {"use_data": True, "copy_data": True, "copy_data_from": "nightly"})
     assert (fields.copy_data, fields.copy_data_from) == (False, "nightly")
 
 
@@ -45,17 +50,17 @@ def test_a_named_source_refines_the_copy_box():
 )
 def test_a_bad_form_is_refused_by_its_label(sent, message):
     with pytest.raises(Invalid) as raised:
-        form.read(SENT | sent)
+        read(SENT | sent)
     assert message in labelled(raised.value.explain(), form.LABELS)
 
 
 def test_an_unresolved_variable_in_a_library_script_never_reaches_the_job(tmp_path):
     (path := tmp_path / "script").write_text('{"day": "${day}"}')
     with pytest.raises(Invalid, match="did not resolve"):
-        form.read(SENT | {"use_data": True, "data_file": str(path)})
+        read(SENT | {"use_data": True, "data_file": str(path)})
 
 
 def test_options_give_any_field_that_the_form_leaves_at_its_default():
     options = "poll_interval = 2s\r\n\r\n--Queue-Timeout=1h\r\n"
-    fields = form.read(SENT | {"options": options, "poll_interval": ["60s"]})
+    fields = read(SENT | {"options": options, "poll_interval": ["60s"]})
     assert (fields.poll_interval, fields.queue_timeout) == (2, 3600)

@@ -49,6 +49,14 @@ def test_a_private_authority_is_trusted_when_given_and_only_then(over_tls):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only OpenSSL's store reads this variable")
+def test_check_tells_whether_the_certificate_is_trusted(over_tls):
+    rig, authority = over_tls()
+    assert rig.cli("check", "--ca-bundle", authority).out.startswith("holds     tls")
+    ran = rig.cli("check", "--json")
+    assert (ran.code, ran.json["checks"][0]["result"]) == (3, "fails")
+    assert "127.0.0.1" not in ran.out
+
+
 def test_the_systems_trust_store_is_the_default_and_ca_bundle_replaces_it(over_tls, tmp_path):
     rig, authority = over_tls()
     trustme.CA().cert_pem.write_to_path(other := tmp_path / "other.pem")

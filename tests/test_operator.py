@@ -123,3 +123,57 @@ def test_the_id_in_history_leads_to_the_log_of_an_older_cron_run(either):
     key = rig.cli("history", JOB).last.split()[4]
     watched = rig.cli("watch", JOB, "--run-id", key)
     assert (watched.code, "No rate" in watched.last) == (1, True)
+
+
+def test_prune_takes_every_job_only_when_told_to(xsa):
+    rig = xsa(schedules=[old("a")], scenario={"jobs": [{"name": "other", "schedules": [old("b")]}]})
+    assert rig.cli("prune", "--older-than", "30d").code == 20
+    assert "Deleted 2 " in rig.cli("prune", "--all", "--older-than", "30d").last
+
+
+def test_history_shows_a_window_and_on_request_each_runs_data(over_http):
+    rig = over_http()
+    for day in range(25):
+        rig.run("--set", f"day=d{day}")
+        rig.clock.idle(DAY / 2)
+    assert len(rig.cli("history", JOB, "--since", "14d", "--json").json["runs"]) == 25
+    assert "d24" not in rig.cli("history", JOB).out
+    runs = rig.cli("history", JOB, "--since", "25h", "--show-data", "--json").json["runs"]
+    assert ["d24" in runs[0]["data"], "d23" in runs[1]["data"], len(runs)] == [True, True, 2]
+
+
+def test_history_says_when_the_scheduler_has_cut_its_list(any_xsa):
+    rig = any_xsa(schedules=[CRON | {"ran": [{"ago": 60 * n} for n in range(250, 0, -1)]}])
+    assert "has cut its list" in rig.cli("history", JOB, "--since", "1d").last
+    assert not rig.cli("history", JOB, "--json").json["cut"]
+
+
+def test_watch_alone_follows_the_latest_run(either):
+    rig = either(schedules=[CRON | {"ran": [{"ago": DAY}]}], runs=[{"result": "ERROR"}])
+    assert rig.cli("watch", JOB).code == 0
+    rig.run("--no-wait")
+    assert rig.cli("watch", JOB).code == 1
+    assert rig.cli("watch", JOB, "--schedule-id", " ").code == 20
+    assert either().cli("watch", JOB).code == 22
+
+
+def test_jobs_shows_pending_one_time_schedules(over_http):
+    later = {"description": "year end", "fires_in": DAY, "data": {"year": "2030"}}
+    rig = over_http(schedules=[later, {"description": "done", "ran": [{"ago": 99}]}])
+    [pending] = rig.cli("jobs", "--schedules", "--json").json["jobs"][0]["pending"]
+    assert (pending["description"], "2030" in pending["data"]) == ("year end", True)
+    assert "once" in rig.cli("jobs", "--schedules").last
+
+
+@pytest.mark.parametrize("command", [["jobs", "--schedules"], ["history", JOB], ["check"]])
+def test_tables_fit_80_columns_and_cut_no_id(xsa, command):
+    rig = xsa(schedules=[CRON | {"ran": [{"ago": 99, "result": "ERROR", "log": "No rate " * 30}]}])
+    out = rig.cli(*command, COLUMNS="80").out
+    assert max(map(len, out.splitlines())) <= 80
+    assert command == ["check"] or rig.schedules[0].id in out
+
+
+def test_the_help_of_run_is_grouped_with_the_common_flags_first(xsa):
+    out = xsa().cli("run", "--help").out
+    marks = ["Common:", "--launch-id", "The job's data:", "Connection:", "--stale-after", "Other:"]
+    assert sorted(marks, key=out.index) == marks

@@ -138,7 +138,6 @@ def test_watch_never_withdraws_or_aborts(either):
 
 def test_watch_does_not_claim_a_failure_for_what_it_cannot_see(either):
     rig = either()
-    assert rig.cli("watch", JOB).code == 20
     assert rig.cli("watch", JOB, *ID).code == 22
     rig.fault(status=502, times=None)
     assert rig.cli("watch", JOB, *ID).code == 22

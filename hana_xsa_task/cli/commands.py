@@ -14,7 +14,7 @@ from ..model.result import Result
 from ..settings.fields import FIELDS, Connection, Fields
 from ..timing.timer import Timer
 from .display import report_for
-from .options import CONNECTION, GIVEN, Inputs, options
+from .options import CONNECTION, GIVEN, GROUPS, Inputs, options
 
 _LAUNCH = [name for name in FIELDS if name not in CONNECTION]
 _FOLLOWING = [
@@ -29,6 +29,24 @@ class _Command(click.Command):
         # Click keeps only the last value of a repeated flag, but its parser tells of them all.
         *_, context.meta[GIVEN] = self.make_parser(context).parse_args(list(args))
         return super().parse_args(context, args)
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        """A long list of flags is grouped."""
+        rows = {
+            p.name: p.get_help_record(context)
+            for p in self.get_params(context)
+            if isinstance(p, click.Option)
+        }
+        groups = (
+            {title: [rows.pop(name, None) for name in names] for title, names in GROUPS.items()}
+            if self.name == "run"
+            else {}
+        )
+        for title, group in (
+            groups | {"Other" if groups else "Options": list(rows.values())}
+        ).items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, group)))
 
     def invoke(self, context: click.Context) -> None:
         if context.args:  # Click would quote them, and one may be a misplaced password.
@@ -53,7 +71,7 @@ def _examples(*lines: str) -> str:
     cls=_Program,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=_examples(
-        "demo", "jobs --service-key key.json", "run ledger.xsjob --service-key key.json"
+        "demo", "check --service-key key.json", "run ledger.xsjob --service-key key.json"
     ),
 )
 @click.version_option(__version__, message="hana-xsa-task %(version)s")
@@ -82,7 +100,9 @@ def run(timer: Timer, /, **flags: Any) -> int:
     return _launch(Inputs(flags, timer), lambda launch: launch.run())
 
 
-@program.command(epilog=_examples("watch ledger.xsjob --launch-id close-0304"))
+@program.command(
+    epilog=_examples("watch ledger.xsjob", "watch ledger.xsjob --launch-id close-0304")
+)
 @click.option(
     "--schedule-id",
     "--run-id",
@@ -94,15 +114,53 @@ def run(timer: Timer, /, **flags: Any) -> int:
 def watch(timer: Timer, /, schedule_id: str | None, **flags: Any) -> int:
     """Follow a run that exists, and change nothing.
 
-    The output and the exit codes are those of `run`.
+    Without an id it is the job's latest run. The output and the exit codes are those of `run`.
     """
     wanted = schedule_id and schedule_id.strip()
     return _launch(Inputs(flags, timer), lambda launch: launch.watch(wanted))
 
 
+@program.command(epilog=_examples("check --service-key key.json", "check harmless.xsjob --run"))
+@click.option("--write", is_flag=True, help="Also add one claim, which cannot fire, and delete it.")
+@click.option("--run", is_flag=True, help="Do that, and also START the job once, without data.")
+@options("job_name", "job_user", "start_timeout", "dry_run", *CONNECTION)
+@click.pass_obj
+def check(timer: Timer, /, write: bool, run: bool, **flags: Any) -> int:
+    """Try what this tool assumes on your own system.
+
+    Without a flag it only reads. Exits 3 if an assumption fails. With --json the report holds no
+    host, name, data or log text.
+    """
+    from . import operating
+
+    return operating.check(Inputs(flags, timer), write=write, run=run)
+
+
+@program.command(epilog=_examples("status", "status ledger.xsjob close.xsjob --since 3d"))
+@click.argument("job_names", metavar="[JOB...]", nargs=-1)
+@click.option(
+    "--since",
+    default="24h",
+    metavar="DURATION",
+    help="How far back a failure counts. [default: 24h]",
+)
+@options("start_timeout", "queue_timeout", "stale_after", *CONNECTION)
+@click.pass_obj
+def status(timer: Timer, /, job_names: tuple[str, ...], since: str, **flags: Any) -> int:
+    """Show how every job stands, and which need attention.
+
+    Exits 3 if any does.
+    """
+    from . import operating
+
+    return operating.status(Inputs(flags, timer), job_names, since)
+
+
 @program.command(epilog=_examples("jobs --service-key key.json --schedules"))
 @click.option(
-    "--schedules", is_flag=True, help="Add each job's recurring schedules and their data."
+    "--schedules",
+    is_flag=True,
+    help="Add each job's recurring and pending schedules, and their data.",
 )
 @options(*CONNECTION)
 @click.pass_obj
@@ -113,41 +171,81 @@ def jobs(timer: Timer, /, schedules: bool, **flags: Any) -> int:
     return operating.jobs(Inputs(flags, timer), schedules)
 
 
-@program.command(epilog=_examples("history ledger.xsjob --limit 50"))
-@click.option("--limit", default="20", metavar="COUNT", help="How many runs to show. [default: 20]")
+@program.command(epilog=_examples("history ledger.xsjob --since 7d --show-data"))
+@click.option("--limit", metavar="COUNT", help="How many runs to show. [default: 20]")
+@click.option("--since", metavar="DURATION", help="Show all runs of that long, such as 7d.")
+@click.option("--show-data", is_flag=True, help="Add each run's data.")
 @options("job_name", *CONNECTION)
 @click.pass_obj
-def history(timer: Timer, /, limit: str, **flags: Any) -> int:
+def history(timer: Timer, /, **flags: Any) -> int:
     """Show a job's recurring schedules and latest runs."""
     from . import operating
 
-    return operating.history(Inputs(flags, timer), limit)
+    own = _take(flags, "limit", "since", "show_data")
+    return operating.history(Inputs(flags, timer), **own)
 
 
-@program.command(epilog=_examples("activate ledger.xsjob 52cd418d-4a13-45fb-a9b7-b2b15f546d5f"))
+@program.command(epilog=_examples("deactivate --all --save cron.jsonl", "deactivate ledger.xsjob"))
 @options("job_name")
-@click.argument("schedule_ids", metavar="SCHEDULE_ID...", nargs=-1)
+@click.argument("schedule_ids", metavar="[SCHEDULE_ID...]", nargs=-1)
+@click.option("--all", is_flag=True, help="Take every job.")
+@click.option(
+    "--save",
+    type=click.Path(),
+    metavar="FILE",
+    help="Add each schedule to this file before it is changed.",
+)
 @options("dry_run", *CONNECTION)
 @click.pass_obj
-def activate(timer: Timer, /, schedule_ids: tuple[str, ...], **flags: Any) -> int:
+def deactivate(timer: Timer, /, **flags: Any) -> int:
+    """Switch recurring schedules off, and run nothing."""
+    from . import operating
+
+    own = _take(flags, "schedule_ids", "all", "save")
+    return operating.deactivate(Inputs(flags, timer), **own)
+
+
+@program.command(
+    epilog=_examples(
+        "activate --from cron.jsonl", "activate ledger.xsjob 52cd418d-4a13-45fb-a9b7-b2b15f546d5f"
+    )
+)
+@options("job_name")
+@click.argument("schedule_ids", metavar="[SCHEDULE_ID...]", nargs=-1)
+@click.option(
+    "--from",
+    "from_file",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="What `deactivate` saved, or the JSON of a `run`.",
+)
+@click.option(
+    "--run-overdue", is_flag=True, help="Let an overdue interval schedule run its job at once."
+)
+@options("dry_run", *CONNECTION)
+@click.pass_obj
+def activate(timer: Timer, /, **flags: Any) -> int:
     """Switch recurring schedules back on."""
     from . import operating
 
-    return operating.activate(Inputs(flags, timer), schedule_ids)
+    own = _take(flags, "schedule_ids", "from_file", "run_overdue")
+    return operating.activate(Inputs(flags, timer), **own)
 
 
 @program.command(epilog=_examples("prune ledger.xsjob --older-than 30d --dry-run"))
 @click.option("--older-than", metavar="DURATION", help="The least age, such as 30d. Required.")
+@click.option("--all", is_flag=True, help="Take every job.")
 @options("job_name", "dry_run", *CONNECTION)
 @click.pass_obj
-def prune(timer: Timer, /, older_than: str | None, **flags: Any) -> int:
+def prune(timer: Timer, /, **flags: Any) -> int:
     """Delete this tool's own finished schedules.
 
     Their logs go with them, and so does the memory of their launch ids.
     """
     from . import operating
 
-    return operating.prune(Inputs(flags, timer), older_than)
+    own = _take(flags, "older_than", "all")
+    return operating.prune(Inputs(flags, timer), **own)
 
 
 @program.command(epilog=_examples("login --base-url https://hxehost:51029 --user SBSS_1"))
@@ -190,7 +288,7 @@ def demo(timer: Timer) -> int:
     """Run a few jobs against the mock scheduler."""
     from .demo import play
 
-    return play(run, timer)
+    return play(program, timer)
 
 
 @program.command(hidden=True)
@@ -201,6 +299,11 @@ def form(timer: Timer, /, path: str) -> int:
     from ..universal import script
 
     return script.run(path, timer.cancel)
+
+
+def _take(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove a command's own options from among the fields."""
+    return {name: flags.pop(name) for name in names}
 
 
 def _launch(inputs: Inputs, call: Callable[[Launch], Result]) -> int:

@@ -1,4 +1,4 @@
-"""`demo`: real `run` commands against the mock."""
+"""`demo`: real commands against the mock."""
 
 import os
 import shlex
@@ -22,11 +22,11 @@ class Act(NamedTuple):
     faults: tuple[Fault, ...] = ()
 
 
-_CLOSE = """close_period.xsjob --launch-id march --data '{"period": 3}'"""
+_CLOSE = """run close_period.xsjob --launch-id march --data '{"period": 3}'"""
 _ACTS = [
     Act(
         "A success, with the parameters of the cron schedule that it replaces",
-        "post_ledger.xsjob --deactivate-recurring --copy-data-from 'Every night at two'",
+        "run post_ledger.xsjob --deactivate-recurring --copy-data-from 'Every night at two'",
         exit_code=0,
         executions=1,
     ),
@@ -35,15 +35,16 @@ _ACTS = [
     Act("One re-run too many, which runs nothing", _CLOSE, exit_code=0, executions=0),
     Act(
         "The reply to the start is lost, and the job still runs once",
-        "post_ledger.xsjob",
+        "run post_ledger.xsjob",
         exit_code=0,
         executions=1,
         faults=(Fault(on="start", when="after", drop=True),),
     ),
+    Act("The morning after: how all jobs stand", "status", exit_code=0, executions=0),
 ]
 
 
-def play(run: click.Command, timer: Timer) -> int:
+def play(program: click.Group, timer: Timer) -> int:
     """0 if every act went as its title says."""
     # The user's own scheduler and proxy have no part in this.
     for name in [name for name in os.environ if squeezed(name).startswith("HANAXSA")]:
@@ -53,11 +54,12 @@ def play(run: click.Command, timer: Timer) -> int:
         write(sys.stdout, f"A mock scheduler, built from SAP's documentation, is at {mock.url}.\n")
         for number, act in enumerate(_ACTS, 1):
             title = paint(f"=== {number}. {act.title}", "blue")
-            write(sys.stdout, f"\n{title}\n$ hana-xsa-task run {act.arguments}\n")
+            write(sys.stdout, f"\n{title}\n$ hana-xsa-task {act.arguments}\n")
             mock.inject(*act.faults)
             before = len(mock.executions)
-            with run.make_context("run", shlex.split(act.arguments), obj=timer) as context:
-                exit_code = click.Command.invoke(run, context)
+            name, *arguments = shlex.split(act.arguments)
+            with program.commands[name].make_context(name, arguments, obj=timer) as context:
+                exit_code = click.Command.invoke(context.command, context)
             executions = len(mock.executions) - before
             write(sys.stdout, f"Executions that the mock counted: {executions}.\n")
             wait_for_readers()

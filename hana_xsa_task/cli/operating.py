@@ -3,17 +3,19 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from ..execute import execute, refused_operation
 from ..model.errors import Invalid
+from ..operations.fields import OperatorFields
 from ..operations.session import Session
-from ..output import tables
+from ..output import pages
 from ..output.diagnostics import Log
 from ..output.page import Page
 from ..output.report import Report
 from ..output.streams import write
 from ..output.text import bar
-from ..settings.fields import Connection, Fields, Model
+from ..settings.fields import Connection, Model
 from ..transport.connect import account
 from ..transport.vault import Vault
 from .display import JsonReport, is_terminal
@@ -23,36 +25,51 @@ _PROGRESS_EVERY = 5
 _TIME_TO_UNLOCK = 60
 
 
+def check(inputs: Inputs, **own: Any) -> int:
+    return _in_session(inputs, lambda session, f: pages.check(session.check(f.job_name, **own)))
+
+
+def status(inputs: Inputs, job_names: Sequence[str], since: str) -> int:
+    return _in_session(
+        inputs, lambda session, _: pages.status(session.status(*job_names, since=since))
+    )
+
+
 def jobs(inputs: Inputs, schedules: bool) -> int:
-    def act(session: Session, _: Connection) -> Page:
-        return tables.jobs(session.jobs(schedules=schedules), schedules=schedules)
+    def act(session: Session, _: OperatorFields) -> Page:
+        return pages.jobs(session.jobs(schedules=schedules), schedules=schedules)
 
-    return _in_session(inputs, Connection, act)
-
-
-def history(inputs: Inputs, limit: str) -> int:
-    def act(session: Session, fields: Fields) -> Page:
-        return tables.history(session.history(fields.job_name, limit=limit))
-
-    return _in_session(inputs, Fields, act)
+    return _in_session(inputs, act)
 
 
-def activate(inputs: Inputs, ids: Sequence[str]) -> int:
-    def act(session: Session, fields: Fields) -> Page:
-        return tables.activation(session.activate(fields.job_name, ids, dry_run=fields.dry_run))
+def history(inputs: Inputs, **own: Any) -> int:
+    def act(session: Session, fields: OperatorFields) -> Page:
+        if not fields.job_name:
+            raise Invalid(job_name="is required")
+        return pages.history(session.history(fields.job_name, **own))
 
-    return _in_session(inputs, Fields, act)
+    return _in_session(inputs, act)
 
 
-def prune(inputs: Inputs, older_than: str | None) -> int:
-    def act(session: Session, fields: Fields) -> Page:
+def deactivate(inputs: Inputs, **own: Any) -> int:
+    return _in_session(
+        inputs, lambda session, f: pages.deactivation(session.deactivate(f.job_name, **own))
+    )
+
+
+def activate(inputs: Inputs, **own: Any) -> int:
+    return _in_session(
+        inputs, lambda session, f: pages.activation(session.activate(f.job_name, **own))
+    )
+
+
+def prune(inputs: Inputs, **own: Any) -> int:
+    def act(session: Session, fields: OperatorFields) -> Page:
         with _progress(inputs) as show:
-            done = session.prune(
-                fields.job_name, older_than=older_than, dry_run=fields.dry_run, on_progress=show
-            )
-        return tables.pruning(done)
+            done = session.prune(fields.job_name, on_progress=show, **own)
+        return pages.pruning(done)
 
-    return _in_session(inputs, Fields, act)
+    return _in_session(inputs, act)
 
 
 def login(inputs: Inputs) -> int:
@@ -87,12 +104,12 @@ def operate(inputs: Inputs, model: type[Model], act: Callable[[Model], Page]) ->
     return page.exit_code
 
 
-def _in_session(inputs: Inputs, model: type[Model], act: Callable[[Session, Model], Page]) -> int:
-    def connected(fields: Model) -> Page:
+def _in_session(inputs: Inputs, act: Callable[[Session, OperatorFields], Page]) -> int:
+    def connected(fields: OperatorFields) -> Page:
         with Session(fields, inputs.caller, inputs.timer.clock) as session:
             return act(session, fields)
 
-    return operate(inputs, model, connected)
+    return operate(inputs, OperatorFields, connected)
 
 
 def _vault(inputs: Inputs, fields: Connection) -> Vault:

@@ -32,6 +32,17 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 GIVEN = "hana_xsa_task.given"
 """The key under which a click context lists its flags, each as often as it was given."""
 CONNECTION = [info.alias or name for name, info in Connection.model_fields.items()]
+GROUPS = {
+    "Common": ["launch_id", "deactivate_recurring", "dry_run", "if_running", "timeout", "json"],
+    "The job's data": [*DATA_SOURCES, "set", "set_json"],
+    "Connection": ["service_key", "base_url", "user", "password", "ca_bundle", "insecure"],
+    "ABAP systems": ["system", "job_user"],
+    "Re-runs": ["run_again_after", "run_again"],
+    "Polling and time limits": [
+        name for name in FIELDS if kind(name) is Kind.DURATION and name != "timeout"
+    ],
+}
+"""How `run --help` orders the flags."""
 # A flag from one of these groups also beats the variables that it cannot be combined with.
 _RIVALS = [
     *((name, DATA_SOURCES) for name in DATA_SOURCES),
@@ -45,7 +56,12 @@ def variable(name: str) -> str:
 
 
 def flag(name: str) -> str:
-    special = {"job_name": "JOB", "password": "--password-stdin", "schedule_ids": "SCHEDULE_ID"}
+    special = {
+        "job_name": "JOB",
+        "password": "--password-stdin",
+        "schedule_ids": "SCHEDULE_ID",
+        "from_file": "--from",
+    }
     return special.get(name, f"--{name.replace('_', '-')}")
 
 

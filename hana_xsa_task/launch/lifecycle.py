@@ -89,11 +89,11 @@ class Lifecycle:
 
     def watch(self, wanted: str | None) -> Verdict:
         fields, journal = self._fields, self._journal
-        if not wanted and not fields.launch_id:
-            raise Invalid(launch_id="is required, unless a schedule id is given")
+        if wanted == "":  # An unset variable must not stand for the latest run.
+            raise Invalid(schedule_id="is empty")
         journal.learn(schedule_id=wanted, launch_id=fields.launch_id)
         scheduler = self._open()
-        launch = scheduler.traits.launch_key(fields.launch_id or "")
+        launch = scheduler.traits.launch_key(fields.launch_id) if fields.launch_id else ""
         snapshot = scheduler.with_states(scheduler.snapshot(fields.job_name), launch=launch)
         journal.learn(job_id=snapshot.job.id)
         if not (run := watch.find(snapshot, wanted, launch)):

@@ -3,10 +3,15 @@
 from ..model.result import Outcome, Verdict
 from ..model.runs import Run, Snapshot, State
 from ..settings.fields import Fields
+from .decide import is_live
 
 
 def find(snapshot: Snapshot, wanted: str | None, launch: str) -> Run | None:
-    """The run with this id, the latest of the schedule with it, or else the launch id's latest."""
+    """The run with this id, or the latest of the schedule with it, of the launch, or of all."""
+    if not wanted and not launch:
+        read = [run for run in snapshot.runs if run.state is not State.UNREAD]
+        due = [r for r in read if r.state is not State.PENDING or is_live(r, snapshot.now)]
+        return max(due, key=lambda run: run.order, default=None)
     if not wanted:
         return latest[1] if (latest := snapshot.latest(launch)) else None
     wanted = wanted.lower()
@@ -22,6 +27,8 @@ def find(snapshot: Snapshot, wanted: str | None, launch: str) -> Run | None:
 
 
 def not_found(fields: Fields, wanted: str | None) -> Verdict:
+    if not wanted and not fields.launch_id:
+        return Verdict(Outcome.UNKNOWN, f"Job {fields.job_name} has no run that could be watched.")
     what = f"schedule or run {wanted}" if wanted else f"schedule of launch {fields.launch_id}"
     return Verdict(
         Outcome.UNKNOWN,

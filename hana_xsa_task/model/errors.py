@@ -52,6 +52,14 @@ class Outage(Failure):
     """The server stayed unavailable for as long as we were willing to try."""
 
 
+class LoginRefused(Failure):
+    """The scheduler, its token service or a proxy refused credentials. They get no second try."""
+
+
+class TlsRejected(Failure):
+    """We do not trust the server's certificate, or it refused the TLS connection."""
+
+
 @contextmanager
 def catch_all(log: Log) -> Iterator[None]:
     """Turn a fault of our own into a Failure, so that nobody gets a traceback for a verdict."""

@@ -97,6 +97,12 @@ class Run:
     def duration(self) -> float | None:
         return None if self.started is None or self.ended is None else self.ended - self.started
 
+    @property
+    def order(self) -> tuple[float, int]:
+        """Sorts a job's runs by their beginning, as well as that is known."""
+        marked, sequence = (self.attempt.time, self.attempt.sequence) if self.attempt else (None, 0)
+        return self.started or marked or self.due or self.scheduled or 0, sequence
+
     def vanished(self) -> "Run":
         reason = f"Schedule {self.schedule_id} has disappeared from the scheduler"
         return replace(self, state=State.UNKNOWN, reason=reason, gone=True)
@@ -131,6 +137,10 @@ class Snapshot:
     runs: tuple[Run, ...] = ()
     reservations: tuple[Reservation, ...] = ()
     recurring: tuple[Schedule, ...] = ()
+    incomplete: bool = False
+    """Some runs that were wanted could not be read."""
+    cut_at: float | None = None
+    """The scheduler has cut its list, so runs that began before this may be missing."""
     listing: Any = field(default=None, repr=False)
     """What the scheduler listed, for its own further use."""
 

@@ -105,6 +105,9 @@ class ChecksParameters(Protocol):
 class SwitchesSchedules(Protocol):
     def switch(self, schedule: Schedule, *, active: bool) -> None: ...
 
+    def is_overdue(self, schedule: Schedule, due: float | None) -> bool:
+        """Whether switching it on may run the job at once. It was `due` when it went off."""
+
 
 @runtime_checkable
 class Prunes(Protocol):
@@ -115,6 +118,29 @@ class Prunes(Protocol):
         """Whether nothing is lost with it but a known result of that age."""
 
     def delete(self, leftover: Schedule) -> None: ...
+
+
+class Observer(Protocol):
+    """What a system's replies have shown since `observe` was called."""
+
+    quirks: dict[str, object]
+    """By the names of the mock's settings."""
+    unknown_id: str
+    """A well-formed id that no run has."""
+    verifies_tls: bool
+    replies: int
+    admitted: bool
+    tells_time: bool
+    stamps_ahead: float
+    """How far its own timestamps have been ahead of the time that its replies tell."""
+
+    def probe(self, snapshot: Snapshot) -> None:
+        """Make the reads that show what ordinary requests do not."""
+
+
+@runtime_checkable
+class Observes(Protocol):
+    def observe(self) -> Observer: ...
 
 
 def no_such_job(name: str, host: str, others: Iterable[Job]) -> Failure:

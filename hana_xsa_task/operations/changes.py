@@ -1,4 +1,4 @@
-"""`activate` and `prune`. Each reports what it did, also when it stops halfway."""
+"""`deactivate`, `activate` and `prune`. Each reports what it did, also when it stops halfway."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from ..model.errors import Failure, Invalid
 from ..model.runs import Schedule, Snapshot
 from ..model.scheduler import Prunes, Scheduler, SwitchesSchedules
+from ..output.text import ref
 from ..timing.timer import Interrupted
+from .record import Record, Saved
 
 _NO_SCHEDULES = "this command does not apply to it: it has no schedules to change"
 
@@ -21,9 +23,25 @@ class Change:
 
 
 @dataclass(kw_only=True)
+class SwitchedJob:
+    job_name: str
+    switched_off: list[str] = field(default_factory=list)
+    already_off: list[str] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Deactivation(Change):
+    deactivated: list[str] = field(default_factory=list)
+    jobs: list[SwitchedJob] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
 class Activation(Change):
+    """`activated` is what is on now, `already_on` included. `missing` is what no longer exists."""
+
     activated: list[str] = field(default_factory=list)
     already_on: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -32,32 +50,79 @@ class Pruning(Change):
     kept: int = 0
 
 
-def activate(scheduler: Scheduler, job_name: str, ids: Sequence[str], dry_run: bool) -> Activation:
-    if not ids:
-        raise Invalid(schedule_ids="is required; `hana-xsa-task history` lists a job's schedules")
+def deactivate(
+    scheduler: Scheduler, name: str | None, ids: Sequence[str], record: Record | None, dry_run: bool
+) -> Deactivation:
+    """Without a `name` it takes every job, and without `ids` every recurring schedule."""
     if not isinstance(scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
-    schedules, done = _recurring(scheduler.snapshot(job_name), ids), Activation(dry_run=dry_run)
+    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in _snapshots(scheduler, name)]
+    done = Deactivation(dry_run=dry_run)
+    with _recording_errors(done):
+        for job, schedules in plan:
+            if schedules:
+                done.jobs.append(entry := SwitchedJob(job_name=job.name))
+                entry.already_off += [each.id for each in schedules if not each.active]
+            for schedule in (each for each in schedules if each.active):
+                if record and not dry_run:
+                    record.add(job.name, schedule)
+                if not dry_run:
+                    _switch(scheduler, schedule, active=False)
+                entry.switched_off.append(schedule.id)
+                done.deactivated.append(schedule.id)
+    return done
+
+
+def activate(
+    scheduler: Scheduler, wanted: Sequence[Saved], *, strict: bool, run_overdue: bool, dry_run: bool
+) -> Activation:
+    """With `strict`, an id that does not exist stops everything; otherwise it is reported."""
+    if not isinstance(scheduler, SwitchesSchedules):
+        raise Invalid(system=_NO_SCHEDULES)
+    done, schedules, overdue = Activation(dry_run=dry_run), [], []
+    jobs = None if strict else {job.name for job in scheduler.jobs()}
+    for name in dict.fromkeys(saved.job_name for saved in wanted):
+        due = {saved.schedule_id.lower(): saved.due for saved in wanted if saved.job_name == name}
+        if jobs is not None and name not in jobs:
+            done.missing += due
+            continue
+        snapshot = scheduler.snapshot(name)
+        existing = {id.lower() for id in snapshot.ids}
+        done.missing += [] if strict else [id for id in due if id not in existing]
+        for schedule in _named(snapshot, [id for id in due if strict or id in existing]):
+            schedules.append(schedule)
+            if not schedule.active and scheduler.is_overdue(schedule, due[schedule.id.lower()]):
+                overdue.append(f"{schedule.id} ({name}, {schedule.recurrence})")
+    if overdue and not run_overdue:
+        raise Invalid(
+            run_overdue="is needed, because an interval schedule that is or may be overdue runs "
+            f"its job as soon as it is switched on: {', '.join(overdue)}"
+        )
     with _recording_errors(done):
         for schedule in schedules:
             if schedule.active:
                 done.already_on.append(schedule.id)
             elif not dry_run:
-                scheduler.switch(schedule, active=True)
+                _switch(scheduler, schedule, active=True)
             done.activated.append(schedule.id)
+        if done.missing:
+            raise Failure(
+                f"These schedules no longer exist: {', '.join(done.missing)}.",
+                "A deployment replaces a job's schedules: see `hana-xsa-task jobs --schedules`.",
+            )
     return done
 
 
 def prune(
     scheduler: Scheduler,
-    job_name: str,
+    name: str | None,
     older_than: float,
     dry_run: bool,
     on_progress: Callable[[int, int], object],
 ) -> Pruning:
     if not isinstance(scheduler, Prunes):
         raise Invalid(system=_NO_SCHEDULES)
-    old = scheduler.leftovers(scheduler.snapshot(job_name), older_than)
+    old = [each for s in _snapshots(scheduler, name) for each in scheduler.leftovers(s, older_than)]
     done = Pruning(dry_run=dry_run)
     with _recording_errors(done):
         for count, leftover in enumerate(old):
@@ -71,6 +136,20 @@ def prune(
     return done
 
 
+def _snapshots(scheduler: Scheduler, name: str | None) -> Iterator[Snapshot]:
+    return map(scheduler.snapshot, [name] if name else sorted(job.name for job in scheduler.jobs()))
+
+
+def _switch(scheduler: SwitchesSchedules, schedule: Schedule, *, active: bool) -> None:
+    try:
+        scheduler.switch(schedule, active=active)
+    except Failure as failure:
+        state = "may or may not have been" if failure.unclear else "was not"
+        raise Failure(
+            f"Schedule {schedule.id} {state} switched: {failure.what}", failure.advice
+        ) from None
+
+
 @contextmanager
 def _recording_errors(change: Change) -> Iterator[None]:
     try:
@@ -81,17 +160,25 @@ def _recording_errors(change: Change) -> Iterator[None]:
         change.error = "Interrupted. It is safe to repeat the command."
 
 
-def _recurring(snapshot: Snapshot, ids: Sequence[str]) -> list[Schedule]:
+def _named(snapshot: Snapshot, ids: Sequence[str]) -> list[Schedule]:
     """The recurring schedules with these ids, if all of them are that."""
     known = {schedule.id.lower(): schedule for schedule in snapshot.recurring}
     others = {id.lower() for id in snapshot.ids | {each.id for each in snapshot.reservations}}
     wanted = dict.fromkeys(id.strip().lower() for id in ids)
     for id in wanted:
         if id in others and id not in known:
-            raise Invalid(schedule_ids=f"{id} is a one-time schedule, and would run the job")
+            raise Invalid(schedule_ids=f"{id} is a one-time schedule, which is not for switching")
         if id not in known:
             raise Failure(
                 f"Job {snapshot.job.name} has no schedule {id}. Nothing was changed.",
                 "`hana-xsa-task history` lists its recurring schedules.",
             )
     return [known[id] for id in wanted]
+
+
+def one_job_or_all(job_name: str | None, all_jobs: bool) -> str | None:
+    """A name that is missing by mistake must never mean every job."""
+    if bool(job_name) == all_jobs:
+        cause = "excludes" if all_jobs else "is required, unless you give"
+        raise Invalid(job_name=f"{cause} {ref('all')}")
+    return job_name

@@ -1,10 +1,12 @@
 """`jobs` and `history`. Times are ISO 8601, in UTC, and data is JSON text with every digit."""
 
+import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..model.errors import Failure
-from ..model.runs import Run, Snapshot, State
+from ..model.runs import Job, Run, Schedule, State
 from ..model.scheduler import Scheduler
 from ..output.redaction import Secrets
 from ..output.text import excerpt, stamp
@@ -12,6 +14,7 @@ from ..settings import data as job_data
 from ..timing.timer import Overdue, Timer
 
 _LOG_PATIENCE = 20
+_USUAL_LIMIT = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +34,10 @@ class JobEntry:
     job_id: int | str
     active: bool
     description: str
-    schedules: list[ScheduleEntry] | None
+    schedules: list[ScheduleEntry] | None = None
+    """The recurring ones, if they were asked for."""
+    pending: list[ScheduleEntry] | None = None
+    """The one-time schedules that have yet to fire, likewise."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +55,7 @@ class RunEntry:
     completed_at: str | None
     duration: float | None
     error: str | None
+    data: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,39 +65,65 @@ class History:
     active: bool
     schedules: list[ScheduleEntry]
     runs: list[RunEntry]
+    cut: bool
+    """Runs that were asked for may be missing, because the scheduler has cut its list."""
+
+
+class Query(NamedTuple):
+    limit: int | None
+    since: float | None
+    show_data: bool
 
 
 def jobs(scheduler: Scheduler, *, schedules: bool) -> list[JobEntry]:
-    return [
-        JobEntry(
-            job_name=job.name,
-            job_id=job.id,
-            active=job.active,
-            description=job.description,
-            schedules=_recurring(scheduler, scheduler.snapshot(job.name)) if schedules else None,
+    def of(job: Job) -> JobEntry:
+        entry = JobEntry(
+            job_name=job.name, job_id=job.id, active=job.active, description=job.description
         )
-        for job in sorted(scheduler.jobs(), key=lambda job: job.name)
-    ]
+        if not schedules:
+            return entry
+        snapshot = scheduler.with_states(scheduler.snapshot(job.name), latest=0)
+        waiting = [run for run in snapshot.runs if run.state is State.PENDING]
+        pending = [
+            replace(each, active=True, due=run.due)
+            for run in waiting
+            for each in scheduler.data_sources(snapshot, run.schedule_id)[:1]
+        ]
+        return replace(
+            entry,
+            schedules=[_schedule(scheduler, job, each) for each in snapshot.recurring],
+            pending=[_schedule(scheduler, job, each) for each in pending],
+        )
+
+    return list(map(of, sorted(scheduler.jobs(), key=lambda job: job.name)))
 
 
 def history(
-    scheduler: Scheduler, job_name: str, limit: int, timer: Timer, secrets: Secrets
+    scheduler: Scheduler, job_name: str, query: Query, timer: Timer, secrets: Secrets
 ) -> History:
-    snapshot = scheduler.with_states(scheduler.snapshot(job_name), latest=limit, live=False)
-    runs = [run for run in snapshot.runs if run.state is not State.UNREAD]
-    latest = sorted(runs, key=_when, reverse=True)[:limit]
+    listed = scheduler.snapshot(job_name)
+    earliest = -math.inf if query.since is None else listed.now - query.since
+    limit = query.limit or (_USUAL_LIMIT if query.since is None else None)
+    # One more is read, since a run begins a little after it was asked for.
+    count = 1 + sum(run.order[0] >= earliest for run in listed.runs)
+    snapshot = scheduler.with_states(listed, latest=min(count, limit or count), live=False)
+    runs = [r for r in snapshot.runs if r.state is not State.UNREAD and r.order[0] >= earliest]
+    runs = sorted(runs, key=lambda run: run.order, reverse=True)[:limit]
+    reach = runs[-1].order[0] if len(runs) == limit else earliest
+
+    def of(run: Run) -> RunEntry:
+        entry = entry_of(_with_error(scheduler, run, timer), secrets)
+        sources = scheduler.data_sources(snapshot, run.schedule_id) if query.show_data else []
+        return replace(entry, data=_data(scheduler, sources[0])) if sources else entry
+
     return History(
         job_name=snapshot.job.name,
         job_id=snapshot.job.id,
         active=snapshot.job.active,
-        schedules=_recurring(scheduler, snapshot),
-        runs=[_entry(_with_error(scheduler, run, timer), secrets) for run in latest],
+        schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
+        runs=list(map(of, runs)),
+        cut=snapshot.cut_at is not None and snapshot.cut_at > reach,
     )
-
-
-def _when(run: Run) -> tuple[float, int]:
-    marked, sequence = (run.attempt.time, run.attempt.sequence) if run.attempt else (None, 0)
-    return run.started or marked or run.due or run.scheduled or 0, sequence
 
 
 def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
@@ -101,7 +134,7 @@ def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
     return run
 
 
-def _entry(run: Run, secrets: Secrets) -> RunEntry:
+def entry_of(run: Run, secrets: Secrets) -> RunEntry:
     attempt, went_wrong = run.attempt, run.state in (State.FAILED, State.UNKNOWN)
     ours = attempt and f"launch {attempt.launch}, attempt {attempt.number}"
     silent = run.state in (State.UNKNOWN, State.UNCONFIRMED) and not run.run_id
@@ -122,23 +155,21 @@ def _entry(run: Run, secrets: Secrets) -> RunEntry:
     )
 
 
-def _recurring(scheduler: Scheduler, snapshot: Snapshot) -> list[ScheduleEntry]:
-    entries = []
-    for schedule in snapshot.recurring:
-        try:
-            found = scheduler.parameters_of(schedule)
-            data = None if found is None else job_data.dump(found)
-        except ValueError:
-            data = str(schedule.data)
-        entries.append(
-            ScheduleEntry(
-                job_name=snapshot.job.name,
-                schedule_id=schedule.id,
-                active=schedule.active,
-                recurrence=schedule.recurrence,
-                next_run_at=stamp(schedule.due) if schedule.active else None,
-                description=schedule.description,
-                data=data,
-            )
-        )
-    return entries
+def _schedule(scheduler: Scheduler, job: Job, schedule: Schedule) -> ScheduleEntry:
+    return ScheduleEntry(
+        job_name=job.name,
+        schedule_id=schedule.id,
+        active=schedule.active,
+        recurrence=schedule.recurrence,
+        next_run_at=stamp(schedule.due) if schedule.active else None,
+        description=schedule.description,
+        data=_data(scheduler, schedule),
+    )
+
+
+def _data(scheduler: Scheduler, schedule: Schedule) -> str | None:
+    try:
+        found = scheduler.parameters_of(schedule)
+    except ValueError:
+        return str(schedule.data)
+    return None if found is None else job_data.dump(found)

@@ -19,8 +19,10 @@ def json_pieces(answer: Result | Page) -> Iterator[str]:
     yield "\n"
 
 
-def json_text(result: Result) -> str:
+def json_text(result: Result | Page) -> str:
     """The whole document or, if there is no memory for that, all but the log."""
+    if isinstance(result, Page):
+        return "".join(json_pieces(result)).rstrip()
     try:
         return result.to_json()
     except MemoryError:

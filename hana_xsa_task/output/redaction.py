@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -38,16 +39,16 @@ class Secrets:
             )
         return text
 
-    def hide_in(self, value: Any) -> Any:
+    def hide_in(self, value: Any, hide: Callable[[str], str] | None = None) -> Any:
         """Any JSON value or dataclass, with the secrets hidden in each of its texts."""
         if isinstance(value, str):
-            return self.hide(value)
+            return (hide or self.hide)(value)
         if isinstance(value, dict):
-            return {key: self.hide_in(item) for key, item in value.items()}
+            return {key: self.hide_in(item, hide) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return type(value)(map(self.hide_in, value))
+            return type(value)(self.hide_in(item, hide) for item in value)
         if is_dataclass(value) and not isinstance(value, type):
-            return type(value)(**self.hide_in(vars(value)))
+            return type(value)(**self.hide_in(vars(value), hide))
         return value
 
 

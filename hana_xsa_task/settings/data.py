@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -47,6 +47,19 @@ def parse_value(text: str) -> Any:
         return json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
     except json.JSONDecodeError as error:
         raise ValueError(syntax_error(error)) from None
+
+
+def documents(text: str) -> Iterator[Data]:
+    """Each JSON object in the text, without the lines that a command printed around it."""
+    decoder, end = json.JSONDecoder(object_pairs_hook=unique), 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            document, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ValueError(syntax_error(error)) from None
+        except RecursionError:
+            raise ValueError("is nested too deeply") from None
+        yield document
 
 
 def dump(value: Any) -> str:

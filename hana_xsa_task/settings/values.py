@@ -38,6 +38,14 @@ def parse_age(value: object) -> float:
     raise ValueError(f"needs a number of days, hours or seconds, as in {ref('older_than')} 30d")
 
 
+def parse_window(value: object) -> float:
+    """How far to look back. Whoever types 24 hardly means seconds."""
+    with suppress(ValueError):
+        if not str(value).strip()[-1:].isdigit() or isinstance(value, timedelta):
+            return parse_duration(value)
+    raise ValueError("needs a duration with its unit, such as 90m, 24h or 7d")
+
+
 def parse_count(value: object) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,8}", str(value).strip()):
         raise ValueError("must be a whole number above 0")

@@ -5,10 +5,10 @@ import re
 from typing import Any
 from urllib.parse import urlencode
 
-from ..model.errors import Failure
+from ..model.errors import Failure, LoginRefused
 from ..output.redaction import Secrets
 from .client import Client
-from .failures import LoginRefused, Refused, before_sending
+from .failures import Refused, before_sending
 
 
 class Basic:

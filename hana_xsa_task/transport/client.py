@@ -6,12 +6,12 @@ from typing import Any, Protocol, TypeVar
 from pydantic import ValidationError
 
 from .. import __version__
-from ..model.errors import Unavailable
+from ..model.errors import LoginRefused, Unavailable
 from ..output.diagnostics import Log
 from ..output.text import ref
 from ..timing.retries import with_retries
 from . import replies
-from .failures import LoginRefused, before_sending
+from .failures import before_sending
 from .spacing import Spacing
 from .wire import Reply, Wire
 
@@ -40,11 +40,14 @@ class Auth(Protocol):
 class Client:
     """Speaks JSON to one server, and keeps what its replies tell of its time and load."""
 
-    def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float):
+    def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float, *, insecure: bool):
         self.host, self.timer, self.who = wire.host, wire.timer, auth.who
         self.secrets, self.warn = log.secrets, log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
+        self.verifies_tls = wire.url.startswith("https:") and not insecure
+        self.listener: Callable[[str, Reply], None] | None = None
+        """Hears each reply, with the path that it answers."""
         self._wire = wire
         self._log = log
         self._auth = auth
@@ -152,6 +155,8 @@ class Client:
         headers |= extra | self._auth.headers()
         reply = self._wire.send(method, path, headers, None if body is None else body.encode())
         self._spacing.learn(reply)
+        if self.listener:
+            self.listener(path, reply)
         self._log.debug("request", method=method, path=path, status=reply.status)
         return reply
 

@@ -42,7 +42,7 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
 
     def client(url: str, context: Callable[[], ssl.SSLContext], auth: Auth) -> Client:
         wire = Wire(url, context, fields.request_timeout, timer, secrets)
-        return Client(wire, auth, log, fields.outage_timeout)
+        return Client(wire, auth, log, fields.outage_timeout, insecure=fields.insecure)
 
     auth: Auth = Basic(login.user, None if login.issuer else login.password, secrets)
     if login.issuer:

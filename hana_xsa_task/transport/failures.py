@@ -21,10 +21,6 @@ class Refused(Failure):
     said = ""
 
 
-class LoginRefused(Failure):
-    """The scheduler, its token service or a proxy refused credentials. They get no second try."""
-
-
 @contextmanager
 def before_sending() -> Iterator[None]:
     """For what precedes a request, such as fetching a token: if it fails, nothing was sent."""

@@ -1,11 +1,10 @@
 """Service keys and VCAP_SERVICES values, as `cf` and `xs` print them."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..settings.data import syntax_error, unique
+from ..settings.data import documents
 from ..settings.values import parse_url
 
 
@@ -22,7 +21,7 @@ class Login:
 
 def parse(text: str) -> Login:
     """A ValueError gives the cause of a refusal without any of the key's content."""
-    found = [binding for document in _documents(text) for binding in _bindings(document)]
+    found = [binding for document in documents(text) for binding in _bindings(document)]
     if not found:
         raise ValueError("holds neither a service key nor a jobscheduler binding")
     if len(found) > 1:
@@ -42,19 +41,6 @@ def parse(text: str) -> Login:
         pair = _text(uaa, "uaa.certificate"), _text(uaa, "uaa.key")
         return Login(url, client, issuer=_url(uaa, "uaa.certurl"), certificate_and_key=pair)
     return Login(url, client, _text(uaa, "uaa.clientsecret"), _url(uaa, "uaa.url"))
-
-
-def _documents(text: str) -> Iterator[dict[str, Any]]:
-    """Each JSON object in the text, without the lines that a command printed around it."""
-    decoder, end = json.JSONDecoder(object_pairs_hook=unique), 0
-    while (start := text.find("{", end)) >= 0:
-        try:
-            document, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise ValueError(syntax_error(error)) from None
-        except RecursionError:
-            raise ValueError("is nested too deeply") from None
-        yield document
 
 
 def _bindings(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:

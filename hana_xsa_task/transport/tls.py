@@ -4,7 +4,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from ..model.errors import Failure
+from ..model.errors import Failure, TlsRejected
 from ..output.text import ref
 
 
@@ -44,7 +44,7 @@ def alert(host: str, error: ssl.SSLError, *, unclear: bool) -> Failure | None:
         f"or another TLS version or host name. Check {ref('base_url')} and the service key."
     )
     what = f'{host} refused the TLS connection with the alert "{name}".'
-    return Failure(what, advice, unclear=unclear)
+    return TlsRejected(what, advice, unclear=unclear)
 
 
 def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
@@ -65,4 +65,4 @@ def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
             "XSA's own is default.root.crt.pem."
         )
     cause = error.verify_message.rstrip(".")
-    return Failure(f"The TLS certificate of {host} was rejected: {cause}.", advice)
+    return TlsRejected(f"The TLS certificate of {host} was rejected: {cause}.", advice)

@@ -10,13 +10,13 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.utils import get_environ_proxies, select_proxy
 
-from ..model.errors import Failure, Unavailable
+from ..model.errors import Failure, LoginRefused, Unavailable
 from ..output.redaction import Secrets
 from ..output.text import ref, span
 from ..settings.values import is_loopback
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
-from .failures import LoginRefused, TooLarge
+from .failures import TooLarge
 from .session import Exchange, Session
 
 REPLY_LIMIT = 64 * 1024 * 1024

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..model.result import Event, Outcome, Progress, Result
 from ..output.background import Worker
+from ..output.page import Page
 from ..output.text import excerpt
 from ..settings.fields import Fields
 from ..timing.timer import Cancel
@@ -42,8 +43,18 @@ class ExtensionTask:
         self._unfinished: str | None = None  # The schedule whose end no try has seen.
         self._withdrawn: str | None = None
 
-    def run(self, sent: Mapping[str, Any]) -> tuple[Result, Outputs]:
-        """The result, and the output fields that go with it."""
+    def start(self, sent: Mapping[str, Any]) -> tuple[Result | Page, Outputs]:
+        """The answer to the form's Action, and the output fields that go with it."""
+        if (action := form.action(sent)) == "run":
+            return self._run(sent)
+        from . import actions
+
+        with self._running:
+            page = actions.perform(action, sent, self._cancel)
+        status = f"{action}: {page.status_description or 'done'}"
+        return page, {"status": excerpt(status, _TEXT_LIMIT)}
+
+    def _run(self, sent: Mapping[str, Any]) -> tuple[Result, Outputs]:
         with self._running:
             if str(sent.get("unfinished")).lower() == "true":
                 self._unfinished = sent.get("schedule_id") or None
@@ -64,7 +75,7 @@ class ExtensionTask:
         return result, outputs
 
     def cancel(self) -> None:
-        """From any thread, even before `run`. Returns when the task has stopped."""
+        """From any thread, even before `start`. Returns when the task has stopped."""
         self._cancel.request(signal.SIGTERM)
         if self._running.acquire(timeout=_TIME_TO_STOP):
             self._running.release()
@@ -110,7 +121,7 @@ def _fields(sent: Mapping[str, Any]) -> Fields:
     Naming the green attempt keeps that wish alive through a re-run that starts nothing, and
     ends it as soon as one does.
     """
-    fields = form.read(sent)
+    fields = form.read(sent, Fields)
     if green := sent.get("green_schedule_id"):
         return fields.model_copy(
             update={"run_again_after": f"{green} {fields.run_again_after or ''}"}

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..model.errors import Invalid
 from ..output.text import ref
-from ..settings.fields import DATA_SOURCES, FIELDS, ONLY_FOR, Fields, default_text, parse
+from ..settings.fields import DATA_SOURCES, FIELDS, ONLY_FOR, Model, default_text, parse
 from ..settings.files import read_text
 from ..settings.kinds import parse_pairs
 from ..timing.timer import Timer
@@ -69,17 +69,29 @@ FORM = [
     Entry("start_timeout", "Start Timeout", _ADVANCED),
     Entry("stale_after", "Stale After", _ADVANCED),
 ]
+ACTIONS = ("run", "check", "status", "prune")
+ACTION = Entry(
+    "action",
+    "Action",
+    hint="Run the job, check the system, show how jobs stand, or prune old schedules.",
+)
+"""Only the extension has it: the script template's users have the command."""
 ENTRIES = {entry.name: entry for entry in FORM}
 LABELS = {
     **{name: f"{name} in Options" for name in FIELDS if name != "json"},
-    **{entry.name: entry.label for entry in FORM},
+    **{entry.name: entry.label for entry in [*FORM, ACTION]},
     **dict.fromkeys(["user", "password"], ENTRIES["credentials"].label),
 }
 _UNRESOLVED = "${"
 _NOT_RESOLVED = "holds a ${variable} that the Controller did not resolve"
 
 
-def read(sent: Mapping[str, Any]) -> Fields:
+def action(sent: Mapping[str, Any]) -> str:
+    """A task that was stored before the form had an Action has none."""
+    return str(_value(sent.get("action")) or "run").strip().lower()
+
+
+def read(sent: Mapping[str, Any], model: type[Model]) -> Model:
     """The fields of what an agent `sent`. Empty, hidden and unknown entries count for nothing."""
     form = {name: _value(sent.get(name)) for name in ENTRIES}
     values = {
@@ -87,7 +99,7 @@ def read(sent: Mapping[str, Any]) -> Fields:
         for name, value in form.items()
         if name in FIELDS and value is not None and _is_shown(name, form)
     }
-    options = _options(form["options"] or "", values)
+    options = _options(form["options"] or "", values, model)
     values |= options
     if "copy_data_from" in values:
         values.pop("copy_data", None)
@@ -101,14 +113,14 @@ def read(sent: Mapping[str, Any]) -> Fields:
         raise Invalid(use_data="is ticked, but no data is given, set or copied")
     values |= _credentials(sent, needed="service_key" not in values)
     try:
-        return parse(Fields, values)
+        return parse(model, values)
     except Invalid as invalid:
         for name in invalid.causes.keys() & options.keys():
             raise Invalid(options=f"{name} {invalid.causes[name]}") from None
         raise
 
 
-def _options(text: str, on_the_form: Mapping[str, Any]) -> dict[str, str]:
+def _options(text: str, on_the_form: Mapping[str, Any], model: type[Model]) -> dict[str, str]:
     """The fields in Options, which is where those without a slot of their own are given."""
     try:
         given = parse_pairs(text, "NAME=VALUE")
@@ -120,7 +132,7 @@ def _options(text: str, on_the_form: Mapping[str, Any]) -> dict[str, str]:
     if _UNRESOLVED in text:
         raise Invalid(options=_NOT_RESOLVED)
     for number, name in enumerate(options, 1):
-        if name not in FIELDS or name in ("user", "password", "json"):
+        if name not in model.model_fields or name in ("user", "password", "as_json"):
             raise Invalid(options=f"item {number} names no field that can be given here")
         if _state(name, on_the_form) != _state(name, {}):
             raise Invalid(options=f"gives {name}, and so does {ref(name)}; give it once")

@@ -36,7 +36,7 @@ def _fields(text: str) -> Fields:
     # The Controller may encode a value before it resolves the variables inside it.
     if "launch_id" in sent:
         sent["launch_id"] = sent["launch_id"].replace("${ops_task_id}", sent.get("task_id") or "${")
-    return form.read(sent)
+    return form.read(sent, Fields)
 
 
 def _decoded(name: str, value: str) -> str:

@@ -18,7 +18,7 @@ class Extension(UniversalExtension):  # type: ignore[misc]
         self._task = ExtensionTask(ui.update_output_fields)
 
     def extension_start(self, fields: Mapping[str, Any]) -> Any:
-        result, outputs = self._task.run(fields)
+        result, outputs = self._task.start(fields)
         return ExtensionResult(
             rc=result.exit_code,
             message=result.status_description,

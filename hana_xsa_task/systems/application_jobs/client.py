@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ...model.errors import Failure, Invalid
 from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
-from ...model.scheduler import Traits, no_such_job
+from ...model.scheduler import Observer, Traits, no_such_job
 from ...output.text import excerpt, ref
 from ...settings import data as job_data
 from ...settings.fields import Connection, Fields
@@ -216,6 +216,11 @@ class ApplicationJobs(HttpSystem):
         key = ",".join(f"{name}={literal(text)}" for name, text in _key(run.id).items())
         path = f"{ROOT}JobHeaderSet({key})?$expand=JobStepSet/JobStepLogInfoSet/JobLogMessageSet"
         return self._odata.get(path, lambda row: replies.with_log(run, row))
+
+    def observe(self) -> Observer:
+        from .observer import ApplicationJobsObserver
+
+        return ApplicationJobsObserver(self._client, self._odata)
 
     def _stop(self, function: str, run: Run) -> bool:
         """False if SAP refuses because the job has just begun or ended."""

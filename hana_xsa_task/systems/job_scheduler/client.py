@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...model.errors import Failure
 from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
-from ...model.scheduler import Traits
+from ...model.scheduler import Observer, Traits
 from ...output.text import stamp
 from ...settings import data as job_data
 from ...settings.fields import Connection
@@ -121,6 +121,16 @@ class JobScheduler(HttpSystem):
 
     def switch(self, schedule: Schedule, *, active: bool) -> None:
         self._routes.update(schedule, active=active)
+
+    def is_overdue(self, schedule: Schedule, due: float | None) -> bool:
+        due = schedule.due or due
+        is_interval = (schedule.recurrence or "").startswith("every")
+        return is_interval and (due is None or due <= self.now())
+
+    def observe(self) -> Observer:
+        from .observer import JobSchedulerObserver
+
+        return JobSchedulerObserver(self._client)
 
     def leftovers(self, snapshot: Snapshot, older_than: float) -> list[Schedule]:
         """Oldest first, so that a launch's latest attempt goes last."""

@@ -28,9 +28,8 @@ class Reader:
         self._client = client
         self._known: dict[str, Record] = {}
         self._listed: set[str] | None = None
-        self._watched: set[str] = (
-            set()
-        )  # We saw them appear or active, so they may just have fired.
+        # We saw these appear or active, so they may just have fired.
+        self._watched: set[str] = set()
         self._doubted_since: dict[str, float] = {}
         self._moved_at: dict[str, float] = {}
         self._read_at: dict[str, float] = {}
@@ -45,18 +44,24 @@ class Reader:
         self._listed = {record.id for record in records}
         own = {run.id for run in snapshot.runs_of_latest(launch)}
         others = [record for record in records if not (record.recurrence or record.attempt)]
-        wanted = own | self._watched | {each.id for each in records if each.recurrence}
-        wanted |= {run.id for _, run in snapshot.attempts[-latest:]}
-        wanted |= {record.id for record in _latest(others, latest, snapshot.now)}
+        wanted = own | self._watched
+        if latest:
+            wanted |= {each.id for each in records if each.recurrence}
+            wanted |= {run.id for _, run in snapshot.attempts[-latest:]}
+            wanted |= {record.id for record in _latest(others, latest, snapshot.now)}
+        else:
+            wanted -= {each.id for each in records if each.recurrence}
         last = own | {run.id for _, run in snapshot.attempts[-1:]}
 
         def current(listed: Record) -> Record:
             if listed.id not in wanted or listed.claim:
                 return listed
-            if launch is not None and not live and listed.id not in own:
+            if launch is None:  # An operator's look decides nothing, so it has no doubts.
+                return self._current(listed, snapshot.now)
+            if not live and listed.id not in own:
                 return self._for_pacing(listed)
             record = self._current(listed, snapshot.now)
-            if launch is not None and listed.id not in own:  # Nobody is shown these logs.
+            if listed.id not in own:  # Nobody is shown these logs.
                 record = replace(
                     record, logs=tuple(replace(r, log=(), error="") for r in record.logs or ())
                 )

@@ -6,6 +6,7 @@ from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, St
 from .. import markers
 
 _GRACE = 60
+_MOST_LOGS = 200  # The scheduler sends no more for one schedule.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -90,6 +91,7 @@ class Record(Schedule):
 
 
 def snapshot_of(job: Job, records: list[Record], now: float, taken: float) -> Snapshot:
+    cut = [run for each in records if len(each.logs or ()) >= _MOST_LOGS for run in each.begun[:1]]
     return Snapshot(
         job=job,
         now=now,
@@ -101,6 +103,8 @@ def snapshot_of(job: Job, records: list[Record], now: float, taken: float) -> Sn
             for record in records
             if record.recurrence
         ),
+        incomplete=any(record.unreadable for record in records),
+        cut_at=max((run.order[0] for run in cut), default=None),
         listing=records,
     )
 

@@ -22,15 +22,15 @@ _EVENT_KEYS = {"time", "type", "code"}
 _UNDER_WAY = {"SCHEDULED": State.PENDING, "RUNNING": State.RUNNING}
 
 
-def _moment(value: object) -> float | None:
+def moment(value: object) -> float | None:
     """None for `now`, for `tomorrow at 2am`, and for whatever else is no timestamp."""
     if not isinstance(value, str):
         return None
     try:
-        moment = datetime.fromisoformat(value.replace("Z", "+00:00"))
+        found = datetime.fromisoformat(value.replace("Z", "+00:00"))
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return found.replace(tzinfo=found.tzinfo or timezone.utc).timestamp()
 
 
 def _words(value: object) -> str | None:
@@ -41,7 +41,7 @@ def _code(value: object) -> int | str | None:
     return value if isinstance(value, int) else _words(value)
 
 
-Moment = Annotated[float | None, BeforeValidator(_moment)]
+Moment = Annotated[float | None, BeforeValidator(moment)]
 Words = Annotated[Any, BeforeValidator(_words)]
 
 

@@ -1,0 +1,333 @@
+"""`check`: each thing that we assume of a system, tried on the user's own.
+
+A check's `detail` is in our own words, so that a report can be passed on: it holds no host, name,
+data or log text.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..model.errors import Failure, Invalid, LoginRefused, TlsRejected
+from ..model.result import Outcome, Result
+from ..model.runs import Attempt, Job, Reservation, Run, Snapshot, State
+from ..model.scheduler import Observes, Scheduler
+from ..output.text import span
+from ..timing.retries import until_found
+from ..timing.timer import Overdue, Timer
+
+# What each assumption is, by its name, and what it means for the user if it fails.
+ASSUMPTIONS = {
+    "tls": "No command can connect until the certificate is trusted.",
+    "login": "No command works until the address and the credentials are right.",
+    "jobs": "`jobs`, `status` and --all do not work; a launch may.",
+    "schedules": "A launch cannot look at the job, and starts nothing.",
+    "runs": "A launch may exit 22 for a run that has ended, or wait for it in vain.",
+    "data": "Copying data exits 20. Give the data as a file.",
+    "absence": "A launch whose schedule is deleted exits 22 late, and without the cause.",
+    "clock": "Claims may expire early or late, and another tool's start may be overlooked.",
+    "claim_listed": "Launches that begin together may overlap, and a re-run may run the job twice.",
+    "claim_inert": "Every launch would run the job twice. Do not use this tool on this system.",
+    "claim_deleted": "Each launch delays the next until its claim has expired.",
+    "start": "Launches do not work, or a re-run may run the job twice.",
+    "result": "Launches exit 22 although the job has ended.",
+}
+_JOBS_TRIED = 5
+_PATIENCE = 60
+_TIME_TO_FIRE = 5
+_CLOCK_TOLERANCE = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    name: str
+    result: Literal["holds", "fails", "untested"]
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckReport:
+    """`quirks` are the mock's settings that match the system, as far as it has shown them.
+
+    `causes` has the system's own words for each check that failed. They may hold names.
+    """
+
+    checks: list[Check]
+    quirks: dict[str, object]
+    causes: dict[str, str] = field(default_factory=dict)
+
+
+class Checker:
+    def __init__(self, scheduler: Scheduler, timer: Timer) -> None:
+        assert isinstance(scheduler, Observes)
+        self._scheduler = scheduler
+        self._timer = timer
+        self._observer = scheduler.observe()
+        self._checks: dict[str, Check] = {}
+        self._causes: dict[str, str] = {}
+        self._lag: dict[str, object] = {}
+        self._ahead = 0.0
+
+    def check(
+        self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
+    ) -> CheckReport:
+        """`launch` starts the job once, and is called only if a claim has proved harmless."""
+        snapshots = self._read(job_name)
+        if snapshots and write:
+            self._claim(snapshots[0].job)
+        if snapshots and launch and self._result("claim_inert") == "holds":
+            self._run(snapshots[0].job, launch())
+        if snapshots:
+            self._clock()
+        asked = dict.fromkeys(["claim_listed", "claim_inert", "claim_deleted"], (write, "--write"))
+        asked |= dict.fromkeys(["start", "result"], (bool(launch), "--run"))
+        for name in ASSUMPTIONS.keys() - self._checks.keys():
+            wanted, flag = asked.get(name, (True, ""))
+            self._note(
+                name, None, "Nothing was at hand to try it on." if wanted else f"It needs {flag}."
+            )
+        return CheckReport(
+            checks=[self._checks[name] for name in ASSUMPTIONS],
+            quirks=self._observer.quirks | self._lag,
+            causes=self._causes,
+        )
+
+    def _read(self, job_name: str | None) -> list[Snapshot]:
+        scheduler, jobs = self._scheduler, self._connect()
+        if self._result("login") != "holds":
+            return []
+        if job_name and jobs is not None and job_name not in (job.name for job in jobs):
+            raise Invalid(job_name="names no job of this system; `hana-xsa-task jobs` lists them")
+        snapshots = []
+        for name in [job_name] if job_name else [job.name for job in jobs or ()][:_JOBS_TRIED]:
+            with self._trying("schedules"):
+                snapshots.append(snapshot := scheduler.snapshot(name))
+                listed = len(snapshot.runs) + len(snapshot.recurring)
+                self._note(
+                    "schedules",
+                    bool(listed) or None,
+                    "They can be read." if listed else "There are none.",
+                )
+                with self._trying("runs"):
+                    self._judge_runs(scheduler.with_states(snapshot))
+                with self._trying("data"):
+                    self._judge_data(snapshot)
+        for snapshot in snapshots[:1]:
+            with self._trying("absence"):
+                nowhere = self._observer.unknown_id
+                found = scheduler.poll(
+                    Run(job_id=snapshot.job.id, schedule_id=nowhere, state=State.PENDING)
+                )
+                self._note(
+                    "absence",
+                    not found,
+                    f"An id that does not exist is {'' if found else 'not '}found.",
+                )
+            with suppress(Failure, Overdue), self._timer.at_most(_PATIENCE):
+                self._observer.probe(snapshot)
+        return snapshots
+
+    def _connect(self) -> list[Job] | None:
+        """The first request tells of three assumptions, by how far it gets."""
+        jobs, trouble = None, None
+        try:
+            jobs = list(self._scheduler.jobs())
+        except Failure as failure:
+            trouble = failure
+        if isinstance(trouble, TlsRejected):
+            self._fail("tls", trouble)
+            return None
+        if not self._observer.verifies_tls:
+            self._note(
+                "tls", None, "The connection is not verified: it is plain HTTP, or insecure."
+            )
+        elif self._observer.replies:
+            self._note("tls", True, "The certificate is trusted.")
+        if trouble and (isinstance(trouble, LoginRefused) or not self._observer.admitted):
+            self._fail("login", trouble)
+            return None
+        self._note("login", True, "The credentials are accepted.")
+        if trouble:
+            self._fail("jobs", trouble)
+        else:
+            self._note("jobs", True, "The list of jobs can be read.")
+        return jobs
+
+    def _judge_runs(self, snapshot: Snapshot) -> None:
+        begun = [run for run in snapshot.runs if run.run_id and run.state is not State.PENDING]
+        stamps = [moment for run in begun for moment in (run.started, run.ended) if moment]
+        self._ahead = max([self._ahead, *(moment - self._scheduler.now() for moment in stamps)])
+        if snapshot.incomplete:
+            self._note("runs", False, "The runs of a schedule cannot be read.")
+        elif odd := [run for run in begun if run.state is State.UNREADABLE]:
+            self._note("runs", False, "A run has a status that is not known.")
+            self._causes["runs"] = f"Its status is {odd[0].status} / {odd[0].detail}."
+        elif begun and not stamps:
+            self._note("runs", False, "The times of the runs cannot be read.")
+        else:
+            self._note(
+                "runs",
+                bool(begun) or None,
+                "Their statuses and times can be read." if begun else "There are none.",
+            )
+
+    def _judge_data(self, snapshot: Snapshot) -> None:
+        try:
+            for schedule in snapshot.recurring[:_JOBS_TRIED]:
+                if (data := self._scheduler.parameters_of(schedule)) is not None:
+                    self._scheduler.split(data)
+                    self._note("data", True, "A recurring schedule's data can be read.")
+        except ValueError:
+            self._note("data", False, "A recurring schedule's data is not a JSON object.")
+
+    def _claim(self, job: Job) -> None:
+        """The claim is as long as the longest marker. While it exists, it holds launches back."""
+        scheduler, timer, now = self._scheduler, self._timer, int(self._scheduler.now())
+        key = scheduler.traits.launch_key("check-" + os.urandom(15).hex())
+        claim = Reservation(launch=key, owner=os.urandom(16).hex(), until=now + _PATIENCE)
+        attempt = Attempt(launch=key, number=1, sequence=1, time=now, digest="")
+        stored, began = None, timer.now()
+
+        def listed() -> Snapshot | None:
+            nonlocal stored
+            snapshot = scheduler.snapshot(job.name)
+            stored = next((r for r in snapshot.reservations if r.owner == claim.owner), stored)
+            ids = snapshot.ids | {each.id for each in snapshot.reservations}
+            return (
+                snapshot
+                if stored and (stored.id in ids or stored in snapshot.reservations)
+                else None
+            )
+
+        try:
+            with self._trying("claim_listed"):
+                try:
+                    if not (stored := scheduler.reserve(job, claim, attempt, None)):
+                        raise Failure("No claim could be stored.")
+                except Failure as failure:
+                    if failure.unclear:
+                        until_found(listed, _TIME_TO_FIRE, timer)  # So that it can be deleted.
+                    raise
+                at_once = listed()
+                snapshot = at_once or until_found(listed, scheduler.traits.time_to_show, timer)
+                self._judge_claim(snapshot, claim, 0 if at_once else timer.now() - began)
+            if stored:
+                with self._trying("claim_inert"):
+                    self._judge_inertia(job, stored)
+        finally:
+            if stored:
+                self._delete(job, stored, listed)
+
+    def _judge_claim(self, snapshot: Snapshot | None, claim: Reservation, seconds: float) -> None:
+        if not snapshot:
+            self._note("claim_listed", False, "A claim that was accepted is not listed.")
+        elif not any(
+            (r.owner, r.until) == (claim.owner, claim.until) for r in snapshot.reservations
+        ):
+            self._note("claim_listed", False, "A claim comes back cut or changed.")
+        elif self._scheduler.traits.reservations_reach != "everyone":
+            self._note("claim_listed", True, "A claim is kept, for this user on this machine.")
+        else:
+            self._lag["listing_lag"] = round(seconds, 1)
+            soon = f"within {span(seconds)}" if seconds else "at once"
+            self._note("claim_listed", True, f"A claim is listed whole, {soon}.")
+
+    def _judge_inertia(self, job: Job, stored: Reservation) -> None:
+        if self._scheduler.traits.reservations_reach != "everyone":
+            self._note("claim_inert", True, "A claim never reaches the system.")
+            return
+        awaited = Run(job_id=job.id, schedule_id=stored.id, state=State.PENDING)
+
+        def stirs() -> bool:
+            run = self._scheduler.poll(awaited)
+            return bool(run and (run.started or run.state is State.PENDING))
+
+        stirred = until_found(stirs, _TIME_TO_FIRE, self._timer)
+        detail = (
+            "It is switched on, or has fired."
+            if stirred
+            else f"It stayed off for {_TIME_TO_FIRE}s."
+        )
+        self._note("claim_inert", not stirred, detail)
+
+    def _delete(self, job: Job, stored: Reservation, listed: Callable[[], object]) -> None:
+        timer = self._timer
+        if timer.cancel.signal:
+            timer.wind_down(3)
+        with self._trying("claim_deleted"):
+            self._scheduler.discard(job, stored)
+            gone = until_found(lambda: not listed(), _TIME_TO_FIRE, timer)
+            self._note(
+                "claim_deleted", bool(gone), "It is gone." if gone else "It is still listed."
+            )
+
+    def _run(self, job: Job, result: Result) -> None:
+        self._causes["start"] = self._causes["result"] = result.status_description
+        if result.outcome is Outcome.BUSY:
+            self._note("start", None, "The job is busy.")
+        elif not result.started_job:
+            self._note("start", False, "The job was not started, or did not begin.")
+        else:
+            with self._trying("start"):
+                snapshot = self._scheduler.with_states(self._scheduler.snapshot(job.name))
+                self._judge_runs(snapshot)
+                key = self._scheduler.traits.launch_key(result.launch_id or "")
+                runs = snapshot.runs_of_latest(key)
+                digest = self._scheduler.traits.digest("{}")
+                whole = [run for run in runs if run.attempt and run.attempt.digest == digest]
+                details = {0: "Its marker is cut or lost.", 1: "It made one run, with its marker."}
+                self._note(
+                    "start", len(whole) == 1, details.get(len(whole), "It made several runs.")
+                )
+            known = result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)
+            self._note("result", known, f"The launch ended as {result.outcome}.")
+        self._causes = {k: v for k, v in self._causes.items() if self._result(k) == "fails"}
+
+    def _clock(self) -> None:
+        if not self._observer.tells_time:
+            self._note("clock", False, "The replies have no Date header.")
+        elif (ahead := max(self._ahead, self._observer.stamps_ahead)) > _CLOCK_TOLERANCE:
+            self._note(
+                "clock", False, f"The Date header is {span(ahead)} behind the system's own times."
+            )
+        else:
+            skew = span(abs(round(self._scheduler.now() - self._timer.clock.wall())))
+            self._note(
+                "clock",
+                True,
+                f"The replies tell the time. It is {skew} off ours, which does no harm.",
+            )
+
+    @contextmanager
+    def _trying(self, name: str) -> Iterator[None]:
+        try:
+            with self._timer.at_most(_PATIENCE):
+                yield
+        except Failure as failure:
+            self._fail(name, failure)
+        except Overdue:
+            self._note(name, False, f"There was no usable reply within {_PATIENCE}s.")
+
+    def _fail(self, name: str, failure: Failure) -> None:
+        self._causes[name] = failure.explain()
+        status = f" with status {failure.status}" if failure.status else ""
+        self._note(name, False, f"The request failed{status}, or its reply could not be read.")
+
+    def _note(self, name: str, holds: bool | None, detail: str) -> None:
+        """A failure stands, and so does a success against a later lack of evidence."""
+        before = self._result(name)
+        if before == "fails" or (before == "holds" and holds is None):
+            return
+        if holds is False:
+            self._checks[name] = Check(
+                name=name, result="fails", detail=f"{detail} {ASSUMPTIONS[name]}"
+            )
+        else:
+            self._checks[name] = Check(
+                name=name, result="holds" if holds else "untested", detail=detail
+            )
+
+    def _result(self, name: str) -> str | None:
+        return self._checks[name].result if name in self._checks else None

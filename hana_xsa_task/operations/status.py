@@ -1,0 +1,133 @@
+"""`status`: for each job its latest result, what is running, and whether somebody must act."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+from ..launch.decide import in_the_way_for, is_live
+from ..model.errors import Failure
+from ..model.runs import Run, Snapshot, State
+from ..model.scheduler import Scheduler, no_such_job
+from ..output.redaction import Secrets
+from ..output.text import span
+from ..settings.fields import Fields
+from ..timing.timer import Overdue, Timer
+from .listings import RunEntry, entry_of
+
+_RUNS_READ = 5
+# A run is slow once it has taken twice its usual time, and a minute more than that time.
+_SLOW_FACTOR, _SLOW_MARGIN = 2, 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveRun:
+    """`seconds` is how long it has been running or, if it is pending, due."""
+
+    schedule_id: str
+    run_id: str | None
+    state: str
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus:
+    job_name: str
+    attention: list[str]
+    latest: RunEntry | None = None
+    """The last run that has ended, `latest_age` seconds ago."""
+    latest_age: float | None = None
+    running: list[LiveRun] = field(default_factory=list)
+    usual_duration: float | None = None
+    error: str | None = None
+
+
+def status(
+    scheduler: Scheduler,
+    names: list[str],
+    since: float,
+    limits: Fields,
+    timer: Timer,
+    secrets: Secrets,
+) -> list[JobStatus]:
+    """Those that need attention come first. One job that cannot be read spoils no other."""
+    jobs = list(scheduler.jobs())
+    known = {job.name for job in jobs}
+
+    def of(name: str) -> JobStatus:
+        try:
+            if name not in known:
+                raise no_such_job(name, scheduler.host, jobs)
+            with timer.at_most(2 * limits.request_timeout):
+                snapshot = scheduler.with_states(scheduler.snapshot(name), latest=_RUNS_READ)
+            return _judged(snapshot, since, limits, secrets)
+        except Failure as failure:
+            error = failure.explain()
+        except Overdue:
+            error = f"It could not be read within {span(2 * limits.request_timeout)}."
+        return JobStatus(job_name=name, attention=["unreadable"], error=error)
+
+    found = map(of, dict.fromkeys(names) or known)
+    return sorted(found, key=lambda job: (not job.attention, job.job_name))
+
+
+def _judged(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) -> JobStatus:
+    now, durations = snapshot.now, snapshot.durations()
+    usual = median(durations) if durations else None
+    live = [run for run in snapshot.runs if is_live(run, now)]
+    over = [run for run in snapshot.runs if run.state is not State.UNREAD and run not in live]
+    over = sorted((run for run in over if run.state is not State.PENDING), key=_ended)
+    reasons = [
+        *_unresolved([run for run in over if _ended(run)[0] >= now - since], snapshot),
+        *(_trouble_with(run, now, usual, limits) for run in live),
+        "unreadable" if snapshot.incomplete else "",
+    ]
+    if snapshot.attempts and snapshot.job.active and any(s.will_fire for s in snapshot.recurring):
+        reasons.append("cron_on")
+    return JobStatus(
+        job_name=snapshot.job.name,
+        attention=list(dict.fromkeys(filter(None, reasons))),
+        latest=entry_of(over[-1], secrets) if over else None,
+        latest_age=max(now - _ended(over[-1])[0], 0) if over and _ended(over[-1])[0] else None,
+        running=[
+            LiveRun(
+                schedule_id=run.schedule_id,
+                run_id=run.run_id,
+                state=run.state.name.lower(),
+                seconds=max(round(in_the_way_for(run, now)), 0),
+            )
+            for run in live
+        ],
+        usual_duration=usual,
+    )
+
+
+def _ended(run: Run) -> tuple[float, int]:
+    began, sequence = run.order
+    return run.ended or began, sequence
+
+
+def _unresolved(runs: list[Run], snapshot: Snapshot) -> list[str]:
+    """What has gone wrong since the last success."""
+    reasons: list[str] = []
+    for run in runs:
+        twins = [
+            each for each in snapshot.runs_of(run.attempt) if each.state is not State.WITHDRAWN
+        ]
+        if run.state is State.UNKNOWN or len(twins) > 1:
+            reasons.append("unknown")
+        elif run.state is State.SUCCEEDED:
+            reasons.clear()
+        elif run.state in (State.FAILED, State.UNREADABLE):
+            reasons.append(run.state.name.lower())
+    return reasons
+
+
+def _trouble_with(run: Run, now: float, usual: float | None, limits: Fields) -> str:
+    seconds = in_the_way_for(run, now)
+    if run.state is State.PENDING:
+        return "stuck" if seconds > limits.start_timeout else ""
+    if run.state is State.UNREADABLE:
+        return "unreadable"
+    slow = usual is not None and seconds > max(usual * _SLOW_FACTOR, usual + _SLOW_MARGIN)
+    if seconds > limits.stale_after or (seconds > limits.queue_timeout and (slow or not usual)):
+        return "stuck"
+    return "slow" if slow else ""

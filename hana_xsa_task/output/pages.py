@@ -1,0 +1,159 @@
+"""The results of operations as pages."""
+
+from collections.abc import Iterator, Sequence
+
+from ..operations.changes import Activation, Change, Deactivation, Pruning
+from ..operations.check import CheckReport
+from ..operations.listings import History, JobEntry, RunEntry, ScheduleEntry
+from ..operations.status import JobStatus
+from .page import Page
+from .table import table, wrapped
+from .text import bar, excerpt, span
+
+NEEDS_ATTENTION = 3
+_BAR = 10
+
+
+def check(report: CheckReport) -> Page:
+    failed = [each.name for each in report.checks if each.result == "fails"]
+
+    def lines() -> Iterator[str]:
+        for each in report.checks:
+            head = f"{each.result:10}{each.name:15}"
+            yield from wrapped(head + each.detail, below=" " * len(head))
+            yield from wrapped(report.causes.get(each.name, ""), " " * len(head), " " * len(head))
+
+    return Page(
+        exit_code=NEEDS_ATTENTION if failed else 0,
+        status_description=f"These assumptions fail: {', '.join(failed)}." if failed else "",
+        document={"checks": report.checks, "quirks": report.quirks},
+        lines=lines(),
+    )
+
+
+def status(found: Sequence[JobStatus]) -> Page:
+    def lines() -> Iterator[str]:
+        rows = [[j.job_name, ",".join(j.attention), _latest(j), _running(j)] for j in found]
+        yield from table(["JOB", "ATTENTION", "LAST RESULT", "NOW"], rows)
+        for job in found:
+            yield from wrapped(f"{job.job_name}: {job.error}") if job.error else ()
+
+    count = sum(bool(job.attention) for job in found)
+    return Page(
+        exit_code=NEEDS_ATTENTION if count else 0,
+        status_description=f"Jobs that need attention: {count} of {len(found)}." if count else "",
+        document={"jobs": found},
+        lines=lines(),
+    )
+
+
+def jobs(found: Sequence[JobEntry], *, schedules: bool) -> Page:
+    def lines() -> Iterator[str]:
+        rows = [
+            [j.job_name, j.job_id != j.job_name and j.job_id, _yes(j.active), j.description]
+            for j in found
+        ]
+        yield from table(["JOB", "ID", "ACTIVE", "DESCRIPTION"], rows)
+        if schedules:
+            listed = [
+                each for job in found for each in (*(job.schedules or ()), *(job.pending or ()))
+            ]
+            yield from _schedules(listed)
+
+    return Page(document={"jobs": found}, lines=lines())
+
+
+def history(found: History) -> Page:
+    def lines() -> Iterator[str]:
+        yield f"History of {found.job_name}" + ("." if found.active else ", which is inactive.")
+        yield from _schedules(found.schedules, from_column=1)
+        yield from _runs(found.runs)
+        if found.cut:
+            yield from wrapped("The scheduler has cut its list of runs, so some may be missing.")
+
+    return Page(document=vars(found), lines=lines())
+
+
+def deactivation(done: Deactivation) -> Page:
+    verb = "Would switch off" if done.dry_run else "Switched off"
+    lines = [
+        f"{verb} schedule {id} of {job.job_name}." for job in done.jobs for id in job.switched_off
+    ]
+    off = sum(len(job.already_off) for job in done.jobs)
+    return _page(done, [*lines, f"{verb} {len(done.deactivated)} in all; already off: {off}."])
+
+
+def activation(done: Activation) -> Page:
+    verb = "Would switch on" if done.dry_run else "Switched on"
+    lines = [
+        f"{'Already on:' if id in done.already_on else verb} schedule {id}."
+        for id in done.activated
+    ]
+    return _page(done, lines)
+
+
+def pruning(done: Pruning) -> Page:
+    lines = [f"Would delete schedule {id}." for id in done.deleted if done.dry_run]
+    verb = "Would delete" if done.dry_run else "Deleted"
+    kept = f" Kept {done.kept} that ended too recently or with no known result." * bool(done.kept)
+    return _page(done, [*lines, f"{verb} {len(done.deleted)} of this tool's schedules.{kept}"])
+
+
+def _page(done: Change, lines: Sequence[str]) -> Page:
+    document = {key: value for key, value in vars(done).items() if key != "error"}
+    code, error = int(bool(done.error)), done.error or ""
+    return Page(exit_code=code, status_description=error, document=document, lines=lines)
+
+
+def _latest(job: JobStatus) -> str:
+    ago = "" if job.latest_age is None else f" {span(round(job.latest_age)).split()[0]} ago"
+    return f"{job.latest.result}{ago}" if job.latest else "" if job.error else "no run"
+
+
+def _running(job: JobStatus) -> str:
+    if not job.running:
+        return ""
+    run = max(job.running, key=lambda each: each.seconds)
+    more = f" +{len(job.running) - 1}" if job.running[1:] else ""
+    if run.state == "pending":
+        return f"due {span(run.seconds)}{more}"
+    usual = "" if job.usual_duration is None else f" of {span(job.usual_duration)}"
+    return f"runs {span(run.seconds)}{usual}{more}"
+
+
+def _schedules(schedules: Sequence[ScheduleEntry], from_column: int = 0) -> Iterator[str]:
+    header = ["JOB", "SCHEDULE", "ACTIVE", "WHEN", "NEXT RUN", "DESCRIPTION", "DATA"]
+    rows = [
+        list(
+            (
+                vars(each) | {"active": _yes(each.active), "recurrence": each.recurrence or "once"}
+            ).values()
+        )
+        for each in schedules
+    ]
+    yield ""
+    if rows:
+        yield from table(header[from_column:], [row[from_column:] for row in rows])
+    else:
+        yield "No recurring schedules."
+
+
+def _runs(runs: Sequence[RunEntry]) -> Iterator[str]:
+    longest = max((run.duration or 0 for run in runs), default=0) or 1
+    header = ["STARTED", "RESULT", "TOOK", "", "ID TO WATCH", "STARTED BY", "ERROR"]
+    header += ["DATA"] * any(run.data for run in runs)
+    rows = []
+    for run in runs:
+        took = run.duration
+        duration = [None, None] if took is None else [span(took), bar(took / longest, _BAR)]
+        origin, error = excerpt(run.started_by, 60), excerpt(run.error or "", 100)
+        key = run.run_id if run.recurring else run.schedule_id
+        rows.append(
+            [run.started_at, run.result, *duration, key, origin, error, run.data][: len(header)]
+        )
+    yield ""
+    yield from table(header, rows) if rows else ["No runs."]
+
+
+def _yes(value: bool) -> str:
+    return "yes" if value else "no"
