@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import chart, costs, lag
+from . import chart, costs, lag, network
 
 SEED = 2031
 ROOT = Path(__file__).parent.parent
@@ -28,6 +28,9 @@ def show(rows: Iterable[list[str]]) -> None:
 
 PARTS = {
     "simulated": simulated,
+    "targets": network.targets,
+    "commands": network.commands,
+    "launches": network.launches,
     "start-up": costs.start_up,
     "lag": costs.lag,
     "scale": costs.scale,

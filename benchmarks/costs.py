@@ -79,11 +79,14 @@ def scale() -> Iterator[Row]:
     def log(count: int) -> dict[str, Any]:
         return {"runs": [{"duration": 0, "log": ("x" * 99 + "\n") * count * 10}]}
 
+    def jobs(count: int) -> dict[str, Any]:
+        return {"others": [{"name": f"job{n}"} for n in range(count)]}
+
     cases: list[tuple[str, Callable[[int], dict[str, Any]], list[str]]] = [
         ("`run`, 1,000 and 10,000 old schedules", old, ["run", JOB]),
         ("`run`, as many old application jobs", lambda n: old(n) | {"system": ABAP}, ["run", JOB]),
         ("`run`, a log of 1 and 10 MB", log, ["run", JOB]),
-        ("`jobs`, 1,000 and 10,000 jobs", lambda count: {"others": count}, ["jobs"]),
+        ("`jobs`, 1,000 and 10,000 jobs", jobs, ["jobs"]),
         ("`history`, 1,000 and 10,000 schedules", old, ["history", JOB]),
         ("`prune` of 1,000 and 10,000", old, ["prune", JOB, "--older-than", "1s"]),
     ]

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -40,9 +40,8 @@ while "COMPLETED" not in http.get(url + "?displayLogs=true").text:
 
 
 @contextmanager
-def served(system: str = XSA, others: int = 0, **job: Any) -> Iterator[Rig]:
-    jobs: list[Any] = [{"name": f"job{n}"} for n in range(others)]
-    jobs += [{"name": JOB, "fire_delay": 0, "runs": [{"duration": 0}]} | job]
+def served(system: str = XSA, others: Sequence[Any] = (), **job: Any) -> Iterator[Rig]:
+    jobs = [*others, {"name": JOB, "fire_delay": 0, "runs": [{"duration": 0}]} | job]
     with MockScheduler(Scenario.model_validate({"jobs": jobs})) as mock:
         yield Rig(mock, system)
 

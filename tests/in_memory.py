@@ -30,6 +30,7 @@ class InMemory:
         has_boxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,
+        key_digest=markers.key_digest,
     )
 
     def __init__(self, mock, fields, timer, log):
@@ -40,6 +41,9 @@ class InMemory:
 
     def slowdown(self):
         return 1
+
+    def each(self, work, items):
+        return map(work, items)
 
     def close(self):
         pass

@@ -155,12 +155,16 @@ class Rig:
         return [schedule for schedule in self.schedules if " claim " in schedule.description]
 
     @property
+    def places(self):
+        return [schedule for schedule in self.schedules if " place " in schedule.description]
+
+    @property
     def actions(self):
         return [action for action, _ in self.mock.requests]
 
     @property
     def writes(self):
-        writing = ("start", "claim", "update", "delete", "abort")
+        writing = ("start", "claim", "place", "update", "delete", "abort")
         return [action for action in self.actions if action in writing]
 
     @property

@@ -78,7 +78,7 @@ FAULTS = {
     ),
     "other data passes for a success": Sabotage(
         "launch/decide.py",
-        "if attempt.digest != request.digest and",
+        "if other_work and",
         "if False and",
         ["test_other_data_under_the_same_id", SIMULATION],
     ),
@@ -126,6 +126,21 @@ FAULTS = {
         "may_abort and ours and",
         "may_abort and",
         ["test_a_launch_that_only_attached"],
+    ),
+    "waiters have no order": Sabotage(
+        "launch/decide.py", "return list(earlier.values())", "return []", [SIMULATION]
+    ),
+    "a place never expires": Sabotage(
+        "launch/decide.py", " and place.until >= snapshot.now", "", ["test_a_killed_waiters_place"]
+    ),
+    "one key runs twice": Sabotage(
+        "model/runs.py", "other is None or key == other", "other is None", [SIMULATION]
+    ),
+    "the latest starts of all keys are read as one": Sabotage(
+        "systems/job_scheduler/reader.py",
+        "lanes.setdefault(attempt.key, [])",
+        "lanes.setdefault(None, [])",
+        ["test_a_long_run_is_found_behind"],
     ),
     "schedules that disagree are copied": Sabotage(
         "launch/parameters.py",

@@ -1,5 +1,6 @@
 """Properties of the pure functions: markers, verdicts and pacing."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -7,14 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hana_xsa_task.launch.pacing import next_gap
-from hana_xsa_task.model.runs import Attempt, Reservation, Run, State
+from hana_xsa_task.model.runs import Attempt, Place, Reservation, Run, State
 from hana_xsa_task.systems import markers
 from hana_xsa_task.systems.job_scheduler.records import Record
 
 from .rig import marker as released_marker
 
+READ_BY_RELEASE_1 = r"hana-xsa-task/1 (?:run|withdrawn) \d+ id=\S+ try=\d+ at=\w+ data=(\w+)"
 KEYS = st.text(min_size=1).map(markers.launch_key) | st.from_regex(r"[a-z0-9-]{36}", fullmatch=True)
 TIMES = st.integers(0, 4_000_000_000)
+OVERLAP_KEYS = st.none() | st.text().map(markers.key_digest)
 ATTEMPTS = st.builds(
     Attempt,
     sequence=st.integers(1, 9_999_999),
@@ -22,6 +25,7 @@ ATTEMPTS = st.builds(
     number=st.integers(1, 9999),
     time=TIMES,
     digest=st.text().map(markers.digest),
+    key=OVERLAP_KEYS,
 )
 
 
@@ -29,14 +33,31 @@ ATTEMPTS = st.builds(
 def test_a_marker_fits_120_characters_and_reads_back(attempt, withdrawn):
     text = markers.of_attempt(attempt, withdrawn=withdrawn)
     assert len(text) <= 120
-    assert (markers.attempt_in(text), markers.claim_in(text, "")) == (attempt, None)
+    assert markers.attempt_in(text) in [attempt] + [replace(attempt, key=None)] * withdrawn
+    assert markers.claim_in(text, "") is None
+    assert re.search(READ_BY_RELEASE_1, text)[1] == attempt.digest
     assert markers.is_withdrawn(text) == withdrawn
 
 
-@given(st.builds(Reservation, launch=KEYS, owner=st.just("0123456789ab"), until=TIMES))
+@given(
+    st.builds(
+        Reservation, launch=KEYS, owner=st.just("0123456789ab"), until=TIMES, key=OVERLAP_KEYS
+    )
+)
 def test_a_claim_fits_120_characters_and_reads_back(claim):
     assert len(text := markers.of_claim(claim)) <= 120
     assert (markers.attempt_in(text), markers.claim_in(text, "")) == (None, claim)
+
+
+@given(st.builds(Place, launch=KEYS, since=TIMES, until=TIMES, key=OVERLAP_KEYS))
+def test_a_place_fits_120_characters_reads_back_and_is_neither_claim_nor_start(place):
+    assert len(text := markers.of_place(place)) <= 120
+    assert markers.place_in(text, "") == place
+    assert not re.search("hana-xsa-task/1 (claim|run|withdrawn) ", text)
+
+
+def test_an_overlap_key_is_stored_as_release_2_stores_it():
+    assert markers.key_digest("EMEA") == "l5jtk"
 
 
 def test_markers_are_written_as_release_1_wrote_them():

@@ -78,8 +78,8 @@ def test_a_start_that_is_refused_is_not_started(either, status):
 def test_starts_that_keep_failing_are_given_up_after_the_outage_timeout(xsa, on, status):
     rig = xsa()
     rig.fault(on=on, status=status, times=None, headers={"Retry-After": "0"})
-    assert (rig.run("--outage-timeout", "2m").code, round(rig.clock.now())) == (1, 120)
-    assert not rig.claims
+    assert (rig.run("--outage-timeout", "2m").code, rig.claims) == (1, [])
+    assert 120 <= rig.clock.now() <= (135 if status == 503 else 120.5)  # A 503 spaces the last try.
 
 
 def test_under_a_rate_limit_the_last_try_ends_within_five_gaps_of_the_outage_timeout(xsa):

@@ -78,7 +78,7 @@ def test_a_cancel_in_the_queue_has_started_nothing(either):
     rig = either(schedules=[{"cron": "*", "ran": [{"ago": 1, "duration": 900}]}])
     rig.cancel_after(60)
     ran = rig.run()
-    assert (ran.code, rig.writes) == (143, [])
+    assert (ran.code, rig.executions, len(rig.schedules)) == (143, [], 1)
     assert "Nothing was started" in ran.last
 
 

@@ -127,7 +127,7 @@ def test_the_originals_form_comes_first_and_no_field_is_forgotten(kind):
     ]
     assert {"60s", "180s", "360s"} <= set(values_of(fields[6]))
     absent = FIELDS.keys() - {field["name"] for field in fields}
-    assert absent == {"user", "password", "json"}
+    assert absent == {"user", "password", "json", "overlap_key"}  # The last goes in Options.
 
 
 def test_the_launcher_is_python_3_7_and_every_variable_is_in_a_comment_after_its_end():

@@ -33,7 +33,15 @@ GIVEN = "hana_xsa_task.given"
 """The key under which a click context lists its flags, each as often as it was given."""
 CONNECTION = [info.alias or name for name, info in Connection.model_fields.items()]
 GROUPS = {
-    "Common": ["launch_id", "deactivate_recurring", "dry_run", "if_running", "timeout", "json"],
+    "Common": [
+        "launch_id",
+        "deactivate_recurring",
+        "dry_run",
+        "if_running",
+        "overlap_key",
+        "timeout",
+        "json",
+    ],
     "The job's data": [*DATA_SOURCES, "set", "set_json"],
     "Connection": ["service_key", "base_url", "user", "password", "ca_bundle", "insecure"],
     "ABAP systems": ["system", "job_user"],

@@ -1,9 +1,10 @@
 """What to do after a snapshot. Pure functions: a dry run prints what a real run carries out."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..model.runs import Attempt, Reservation, Run, Schedule, Snapshot, State
+from ..model.runs import Attempt, Place, Reservation, Run, Schedule, Snapshot, State, conflict
 from ..output.text import span
 from ..settings.fields import Fields
 
@@ -16,6 +17,7 @@ class LaunchRequest(NamedTuple):
     fields: Fields
     launch: str
     digest: str
+    key: str | None
     owners: set[str]
     unfinished: str | None = None
 
@@ -36,7 +38,7 @@ class Attach(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    """The launch id is in use with other data."""
+    """The launch id is in use with other data, or another overlap key."""
 
     attempt: Attempt
     run: Run
@@ -46,6 +48,12 @@ class GiveWay(NamedTuple):
     """Another run is live: wait, fail or skip."""
 
     run: Run
+
+
+class Behind(NamedTuple):
+    """Launches that came earlier are waiting: wait, fail or skip."""
+
+    places: list[Place]
 
 
 class AwaitReservation(NamedTuple):
@@ -71,26 +79,48 @@ class Start(NamedTuple):
     number: int
 
 
-Obstacle = GiveWay | AwaitReservation | AwaitConfirmation
+Obstacle = GiveWay | Behind | AwaitReservation | AwaitConfirmation
 Step = Attach | Conflict | Forgotten | Obstacle | Start
 
 
 def next_step(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step:
     """`first` is this launch's first snapshot, which may be `snapshot` itself."""
     exclusive = request.fields.if_running != "allow"
+    sequence = snapshot.attempts[-1][0].sequence + 1 if snapshot.attempts else 1
+    snapshot = snapshot.seen_by(request.launch, request.key)
     if earlier := _rerun(snapshot, first, request):
         return earlier
     if live := _in_the_way(snapshot, first, request):
         return GiveWay(live)
+    if places := ahead(snapshot, arrival(first, request), request):
+        return Behind(places)
     if rivals := _rival_reservations(snapshot, snapshot.now, request):
         return AwaitReservation(rivals[0])
     if doubtful := [run for run in snapshot.runs if run.state is State.UNCONFIRMED and exclusive]:
         return AwaitConfirmation(doubtful[0])
     own = snapshot.latest(request.launch)
-    return Start(
-        sequence=snapshot.attempts[-1][0].sequence + 1 if snapshot.attempts else 1,
-        number=own[0].number + 1 if own else 1,
-    )
+    return Start(sequence=sequence, number=own[0].number + 1 if own else 1)
+
+
+def arrival(first: Snapshot, request: LaunchRequest) -> int:
+    """When the launch joined the queue. A re-run takes over the place of a try that was killed."""
+    own = [
+        each for each in first.places if each.launch == request.launch and each.until >= first.now
+    ]
+    return min([math.ceil(first.now), *(place.since for place in own)])
+
+
+def ahead(snapshot: Snapshot, since: int, request: LaunchRequest) -> list[Place]:
+    """The launches that must start before one that arrived at `since`, the earliest first."""
+    policy = request.fields.if_running
+    earlier = {
+        place.launch: place
+        for place in sorted(snapshot.places, key=lambda place: (place.since, place.launch))
+        if place.launch != request.launch and place.until >= snapshot.now
+        if conflict(request.key, place.key) and policy != "allow"
+        if (place.since, place.launch) < (since, request.launch) or policy != "wait"
+    }
+    return list(earlier.values())
 
 
 def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
@@ -103,6 +133,7 @@ def nobody_moved(
     before: Snapshot, after: Snapshot, reservation: Reservation | None, request: LaunchRequest
 ) -> bool:
     """Whether, with our reservation made, the snapshot that we decided on still holds."""
+    after = after.seen_by(request.launch, request.key)
     if request.fields.if_running == "allow":
         relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
     else:
@@ -174,7 +205,8 @@ def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step 
         return Attach(attempt, run, has_twin=True)  # They have no result to build on.
     if was_over and run.state in (State.FAILED, State.WITHDRAWN):
         return None
-    if attempt.digest != request.digest and (run.state.under_way or run.state is State.SUCCEEDED):
+    other_work = attempt.digest != request.digest or not conflict(attempt.key, request.key)
+    if other_work and (run.state.under_way or run.state is State.SUCCEEDED):
         return Conflict(attempt, run)
     return Attach(attempt, run)
 

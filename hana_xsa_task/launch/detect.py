@@ -53,8 +53,8 @@ class Detector:
             snapshot = scheduler.snapshot(fields.job_name)
             self.note_twins(run, snapshot)
             if exclusive and run.started:
-                snapshot = scheduler.with_states(snapshot, launch=run.attempt.launch)
-                self._note_overlaps(run, snapshot)
+                snapshot = scheduler.with_states(snapshot, launch=run.attempt.launch, key=run.key)
+                self._note_overlaps(run, snapshot.seen_by(run.attempt.launch, run.key))
 
     def note_twins(self, run: Run, snapshot: Snapshot) -> None:
         known = {each.id for each in (run, *self._tracker.twins)}

@@ -14,6 +14,7 @@ from .decide import (
     Attach,
     AwaitConfirmation,
     AwaitReservation,
+    Behind,
     Conflict,
     Forgotten,
     GiveWay,
@@ -25,10 +26,10 @@ from .detect import Detector
 from .journal import Journal
 from .memory import Memory
 from .parameters import Parameters
-from .queue import Wait, take_turns
+from .queue import Queue, Wait
 from .recurring import Recurring
 from .reserve import Race
-from .state import InDoubt, Tracker
+from .state import InDoubt, Queued, Tracker
 
 
 class Starter:
@@ -53,10 +54,12 @@ class Starter:
             fields=fields,
             launch=scheduler.traits.launch_key(journal.progress.launch_id or ""),
             digest=self._parameters.digest,
+            key=scheduler.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
             owners=set(),
             unfinished=unfinished,
         )
         self._race = Race(scheduler, timer, journal, self._request)
+        self._queue = Queue(scheduler, timer, journal, self._request)
         self._recurring = Recurring(fields, scheduler, journal)
         self._detector = Detector(fields, scheduler, timer, journal, tracker)
         self._memory = Memory(self._request.launch, scheduler.traits.time_to_show)
@@ -64,19 +67,21 @@ class Starter:
 
     def start(self) -> Snapshot | Verdict | Wait:
         """Have the tracker track our run, new or found. Returns the last snapshot, or why not."""
-        fields, timer, journal = self._fields, self._timer, self._journal
-        return take_turns(self._turn, fields.queue_timeout, fields.poll_interval, timer, journal)
+        return self._queue.take_turns(self._turn)
 
     def clean_up(self) -> None:
         """A reservation stays while it guards a start that rivals cannot see yet."""
-        if isinstance(self._tracker.state, InDoubt):
-            return
         run = self._race.reservation and self._tracker.run
         try:
+            self._queue.place.leave()
+            if isinstance(self._tracker.state, InDoubt):
+                return
             if not run or run.gone or self._detector.after_start(run, 0):
                 self._race.release()
         except (Failure, Interrupted):
-            self._journal.warn("A claim may be left. It delays launches until it expires.")
+            self._journal.warn(
+                "A claim or a place may be left. It delays launches until it expires."
+            )
 
     def _turn(self) -> Snapshot | Verdict | Wait:
         """A start that certainly did not happen is tried again, from a fresh snapshot."""
@@ -87,8 +92,12 @@ class Starter:
         return end
 
     def _step(self) -> Snapshot | Verdict | Wait:
-        snapshot = self._snapshot()
+        listed = self._list()
+        if waiting := self._still_behind(listed):
+            return waiting
+        snapshot = self._read(listed)
         self._first = self._first or snapshot
+        self._queue.since = decide.arrival(self._first, self._request)
         step = decide.next_step(snapshot, self._first, self._request)
         if isinstance(step, Conflict | Forgotten):
             return messages.refusal(self._fields, step)
@@ -104,19 +113,34 @@ class Starter:
         if isinstance(step, Attach):
             self._attach(snapshot, step)  # Before any request, so that a cancel knows of the run.
         self._race.sweep(snapshot)
+        self._queue.place.note(snapshot)
         if isinstance(step, Obstacle):
-            return self._give_way(step, snapshot.now)
+            return self._give_way(step, snapshot)
         if isinstance(step, Start) and not self._race_and_start(snapshot, step):
-            return Wait("other launches that are starting it")
+            return Wait("other launches that are starting it", snapshot)
+        self._queue.place.leave()
         return snapshot
 
-    def _snapshot(self) -> Snapshot:
-        fields, launch = self._fields, self._request.launch
-        listed = self._scheduler.snapshot(fields.job_name)
+    def _list(self) -> Snapshot:
+        listed = self._scheduler.snapshot(self._fields.job_name)
         self._journal.learn(job_id=listed.job.id)
-        self._tracker.listed(has_attempt=bool(listed.latest(launch)))
-        read = self._scheduler.with_states(listed, launch=launch, live=fields.if_running != "allow")
-        return self._memory.complete(decide.without_the_dead(read, self._request))
+        self._tracker.listed(has_attempt=bool(listed.latest(self._request.launch)))
+        return listed
+
+    def _still_behind(self, listed: Snapshot) -> Verdict | Wait | None:
+        """A waiter with others ahead of it reads no run, unless its launch id has a new one."""
+        if not (self._first and isinstance(self._tracker.state, Queued)):
+            return None
+        own = {run.id for run in listed.runs_of_latest(self._request.launch)}
+        places = decide.ahead(listed, self._queue.since, self._request)
+        return self._give_way(Behind(places), listed) if places and own <= self._first.ids else None
+
+    def _read(self, listed: Snapshot) -> Snapshot:
+        request, live = self._request, self._fields.if_running != "allow"
+        read = self._scheduler.with_states(
+            listed, launch=request.launch, key=request.key, live=live
+        )
+        return self._memory.complete(decide.without_the_dead(read, request))
 
     def _check(self, snapshot: Snapshot) -> None:
         """Everything that can be checked is checked before the first change."""
@@ -129,7 +153,7 @@ class Starter:
 
     def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
         journal, data = self._journal, self._parameters.text
-        gives_up = isinstance(step, GiveWay) and self._fields.if_running != "wait"
+        gives_up = isinstance(step, GiveWay | Behind) and self._fields.if_running != "wait"
         recurring = decide.to_switch_off(snapshot, self._fields)
         journal.plan = Plan(switch_off=tuple(schedule.id for schedule in recurring))
         for schedule in recurring:
@@ -154,21 +178,32 @@ class Starter:
         )
         self._detector.note_twins(step.run, snapshot)
 
-    def _give_way(self, step: Obstacle, now: float) -> Verdict | Wait:
-        fields, what = self._fields, messages.obstacle(step, now)
-        if isinstance(step, AwaitReservation):
-            return Wait(what, step.reservation.launch)
-        if isinstance(step, AwaitConfirmation):
-            return Wait(what, what, overtime=2 * self._scheduler.traits.time_to_show)
-        way_out = messages.way_out(step.run, fields, now)
-        if fields.if_running == "wait":
-            return Wait(what, step.run.schedule_id, way_out)
-        return messages.given_way(fields, what, way_out)
+    def _give_way(self, step: Obstacle, snapshot: Snapshot) -> Verdict | Wait:
+        fields, what = self._fields, messages.obstacle(step, snapshot.now)
+        match step:
+            case AwaitReservation(reservation):
+                return Wait(what, snapshot, reservation.launch)
+            case AwaitConfirmation():
+                return Wait(what, snapshot, what, overtime=2 * self._scheduler.traits.time_to_show)
+            case Behind():
+                wait = Wait(what, snapshot, "the queue")
+            case GiveWay(run):
+                way_out = messages.way_out(run, fields, snapshot.now)
+                wait = Wait(what, snapshot, run.schedule_id, way_out, run=run)
+        return (
+            wait if fields.if_running == "wait" else messages.given_way(fields, what, wait.advice)
+        )
 
     def _race_and_start(self, snapshot: Snapshot, step: Start) -> bool:
         """False, or Unavailable, if the job has certainly not been started."""
         request, now = self._request, int(self._scheduler.now())
-        attempt = Attempt(launch=request.launch, digest=request.digest, time=now, **step._asdict())
+        attempt = Attempt(
+            launch=request.launch,
+            digest=request.digest,
+            key=request.key,
+            time=now,
+            **step._asdict(),
+        )
         try:
             won = self._race.win(snapshot, attempt, self._parameters.text)
             if self._race.was_cut:
@@ -178,8 +213,10 @@ class Starter:
             self._race.release()
             raise
         if run:
+            self._queue.place.leave()
             self._recurring.warn_of_those_left_on(snapshot)
-            if unknown := messages.unknown_before(snapshot, request.launch):
+            ours = snapshot.seen_by(request.launch, request.key)
+            if unknown := messages.unknown_before(ours, request.launch):
                 self._journal.warn(unknown, last=True)
         if not run or self._detector.after_start(run, self._scheduler.traits.time_to_show / 2):
             self._race.release()

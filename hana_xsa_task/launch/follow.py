@@ -1,7 +1,6 @@
 """Following a run until it has a verdict, or until waiting for one is pointless."""
 
 import math
-import random
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,12 +11,11 @@ from ..settings.fields import Fields
 from ..timing.timer import Timer
 from .decide import unless_stale
 from .journal import Journal
-from .pacing import next_gap
+from .pacing import paced_gap
 from .state import Tracker
 
 _TIME_TO_SETTLE = 8
 _LOG_PATIENCE = 20
-_JITTER = 0.1
 
 
 class Follower:
@@ -132,10 +130,9 @@ class Follower:
 
     def _gap(self) -> float:
         missing = self._missing_since < math.inf
-        return next_gap(
+        return paced_gap(
             self._timer.now() - (self._missing_since if missing else self._origin),
             self.earlier if self._state is State.RUNNING and not missing else (),
-            self._fields.min_poll_interval,
-            self._fields.poll_interval,
-            self._scheduler.slowdown() * random.uniform(1 - _JITTER, 1 + _JITTER),
+            self._fields,
+            self._scheduler.slowdown(),
         )

@@ -67,8 +67,8 @@ class Lifecycle:
         if isinstance(snapshot, Wait):
             over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
             return self._judge.verdict().after(over).adding(snapshot.advice)
-        self._earlier = snapshot.durations()
         assert tracker.run
+        self._earlier = snapshot.durations(tracker.run.key)
         if not tracker.started_job and tracker.run.state not in (State.PENDING, State.RUNNING):
             return self._report_earlier_attempt(tracker.run)
         if then_follow:
@@ -103,7 +103,7 @@ class Lifecycle:
         if not run.attempt or run.attempt.launch != launch:
             journal.learn(launch_id=run.attempt and run.attempt.launch)
         journal.tell("attached", f"Watching schedule {run.schedule_id}.")
-        self._earlier = snapshot.durations()
+        self._earlier = snapshot.durations(run.key)
         return self.follow()
 
     def guarded(self, work: Callable[[], Verdict]) -> Result:

@@ -13,6 +13,7 @@ from .decide import (
     Attach,
     AwaitConfirmation,
     AwaitReservation,
+    Behind,
     Conflict,
     Forgotten,
     GiveWay,
@@ -51,6 +52,10 @@ def name(item: Schedule | Run) -> str:
 
 def obstacle(step: Obstacle, now: float) -> str:
     """What a launch has to wait for, and for how long that has been so."""
+    if isinstance(step, Behind):
+        first, *others = step.places
+        more = f", and {len(others)} more" * bool(others)
+        return f"launch {first.launch}, in the queue since {stamp(first.since)}{more}"
     if isinstance(step, AwaitReservation):
         return (
             f"launch {step.reservation.launch}, which is starting the job "
@@ -118,9 +123,10 @@ def refusal(fields: Fields, step: Conflict | Forgotten) -> Verdict:
         became = "already succeeded" + (f" at {stamp(run.ended)}" if run.ended else "")
     else:
         became = "is about to run" if run.state is State.PENDING else "is running"
+    other = "other data" + f" or another {ref('overlap_key')}" * bool(fields.overlap_key)
     return Verdict(
         Outcome.INVALID,
-        f"Attempt {step.attempt.number} of this launch id {became}, with other data than this "
+        f"Attempt {step.attempt.number} of this launch id {became}, with {other} than this "
         f"launch would send. Nothing was changed. Only if the job must run a second time, set "
         f"{ref('run_again_after')} to {id} once it has ended, or change {ref('launch_id')}.",
         f"See that run with: {command(fields, 'watch', '--schedule-id', id)}",
@@ -135,9 +141,9 @@ def intention(step: Step, fields: Fields, now: float) -> str:
         case Attach(attempt, run):
             verb = "attach to" if run.state.under_way else "run nothing and report"
             return f"{verb} attempt {attempt.number}, {name(run)}: {run.state.name.lower()}"
-        case GiveWay() if fields.if_running != "wait":
+        case GiveWay() | Behind() if fields.if_running != "wait":
             verb = "skip and exit 0" if fields.if_running == "skip" else "exit 21"
             return f"{verb}, because of {obstacle(step, now)}"
-        case GiveWay() | AwaitReservation() | AwaitConfirmation():
+        case GiveWay() | Behind() | AwaitReservation() | AwaitConfirmation():
             return f"wait for {obstacle(step, now)}, and then start the job"
     return "start the job now"

@@ -1,7 +1,10 @@
 """When to poll next: densely where the run is likely to end, sparsely elsewhere."""
 
 import math
+import random
 from collections.abc import Sequence
+
+from ..settings.fields import Fields
 
 # Mean lag for a given number of polls is least when each gap is proportional to
 # 1 / sqrt(the chance per second of ending now). The scale sets that number.
@@ -10,6 +13,13 @@ _SCALE_WITHOUT_HISTORY = 0.19
 _SURPRISE = 0.05  # The share of runs that ignore their history.
 _ANY_JOB = math.log(120), 2.2  # Centre and spread of log(duration), knowing nothing.
 _LEAST_SPREAD = 0.07
+_JITTER = 0.1
+
+
+def paced_gap(elapsed: float, earlier: Sequence[float], fields: Fields, slowdown: float) -> float:
+    """`next_gap` within the user's bounds, with jitter."""
+    stretch = slowdown * random.uniform(1 - _JITTER, 1 + _JITTER)
+    return next_gap(elapsed, earlier, fields.min_poll_interval, fields.poll_interval, stretch)
 
 
 def next_gap(

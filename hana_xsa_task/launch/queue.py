@@ -1,50 +1,131 @@
-"""Waiting for our turn."""
+"""Waiting for our turn. The launch at the head watches closely, and the others ask rarely."""
 
+import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_result, wait_random_exponential
 
-from ..timing.timer import Timer
+from ..model.errors import Failure
+from ..model.runs import Run, Snapshot, State
+from ..model.scheduler import Queues, Scheduler
+from ..timing.timer import Overdue, Timer
+from .decide import LaunchRequest, ahead, in_the_way_for
 from .journal import Journal
+from .pacing import paced_gap
+from .place import PlaceHolder
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE = 10
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
 
 
 class Wait(NamedTuple):
-    """It is not our turn, because of `what`. A new `key` is worth telling the operator of.
+    """It is not our turn, because of `what`. A new `topic` is worth telling the operator of.
 
     `overtime` is how long it may be waited for when the time for queuing is over.
     """
 
     what: str
-    key: str | None = None
+    snapshot: Snapshot
+    topic: str | None = None
     advice: str = ""
     overtime: float = 0
+    run: Run | None = None
+    """The live run that is in the way."""
 
 
-def take_turns(
-    turn: Callable[[], T | Wait], seconds: float, longest: float, timer: Timer, journal: Journal
-) -> T | Wait:
-    """Repeat `turn` while it says to wait, for `seconds` in all and `longest` at a time."""
-    end, told = timer.now() + seconds, set()
-    waits: list[Wait] = []
-    back_off = wait_random_exponential(0.5, min(max(longest, 1), _LONGEST_PAUSE), min=0.05)
+class Queue:
+    """Where a system has no place for places, waiters back off at random and have no order."""
 
-    def note(state: RetryCallState) -> None:
-        assert state.outcome
-        waits[:] = [wait := state.outcome.result()]
-        if wait.key and wait.key not in told:
-            told.add(wait.key)
-            journal.tell("waiting", f"Waiting for {wait.what}.")
+    def __init__(
+        self, scheduler: Scheduler, timer: Timer, journal: Journal, request: LaunchRequest
+    ) -> None:
+        self._scheduler = scheduler
+        self._timer = timer
+        self._journal = journal
+        self._request = request
+        self._fields = fields = request.fields
+        self._in_order = isinstance(scheduler, Queues) and fields.if_running == "wait"
+        self.place = PlaceHolder(scheduler, timer, journal, request)
+        self.since = 0
+        """When the launch arrived, by the scheduler's clock."""
+        self._began = self._changed = timer.now()
+        self._first_position = self._position = 0
+        self._told: set[tuple[str, int]] = set()
 
-    return Retrying(
-        retry=retry_if_result(lambda result: isinstance(result, Wait)),
-        after=note,
-        wait=lambda state: min(back_off(state), end + waits[0].overtime - timer.now()),
-        stop=lambda _: timer.now() >= end + waits[0].overtime,
-        sleep=lambda pause: journal.sleep(pause, f"waiting for {waits[0].what}"),
-        retry_error_callback=lambda _: waits[0],
-    )(turn)
+    def take_turns(self, turn: Callable[[], T | Wait]) -> T | Wait:
+        """Repeat `turn` while it says to wait, until the time for queuing is over."""
+        end, waits = self._timer.now() + self._fields.queue_timeout, list[Wait]()
+
+        def note(state: RetryCallState) -> None:
+            assert state.outcome
+            waits[:] = [state.outcome.result()]
+            self._note(waits[0])
+
+        def left() -> float:
+            return end + waits[0].overtime - self._timer.now()
+
+        return Retrying(
+            retry=retry_if_result(lambda result: isinstance(result, Wait)),
+            after=note,
+            wait=lambda state: min(self._pause(waits[0], state), left()),
+            stop=lambda _: left() <= 0,
+            sleep=lambda seconds: self._rest(waits[0], seconds),
+            retry_error_callback=lambda _: waits[0],
+        )(turn)
+
+    def _note(self, wait: Wait) -> None:
+        if self._in_order:
+            self._position = 1 + len(ahead(wait.snapshot, self.since, self._request))
+            self._first_position = max(self._first_position, self._position)
+        position = self._position
+        if wait.topic and (wait.topic, position) not in self._told:
+            self._told.add((wait.topic, position))
+            self._changed = self._timer.now()
+            where = f" Position in the queue: {position}." if position else ""
+            self._journal.tell("waiting", f"Waiting for {wait.what}.{where}")
+
+    def _pause(self, wait: Wait, state: RetryCallState) -> float:
+        """The seconds until the next look at the whole job."""
+        fields, now = self._fields, self._timer.now()
+        longest = min(max(fields.poll_interval, 1), _LONGEST_PAUSE)
+        if not self._in_order:
+            return wait_random_exponential(0.5, longest, min=_SHORTEST_PAUSE)(state)
+        if (position := self._position) > 1:
+            # Half the time that those ahead will need at the pace that the queue has shown.
+            pace = (now - self._began) / (1 + self._first_position - position)
+            each = min(max(pace, 2 * fields.min_poll_interval) / 2, longest)
+            return each * (position - 1) * self._scheduler.slowdown()
+        if wait.run:
+            return max(fields.poll_interval, 1)
+        return random.uniform(_SHORTEST_PAUSE, min(max(now - self._changed, 0.5), longest))
+
+    def _rest(self, wait: Wait, seconds: float) -> None:
+        timer, doing = self._timer, f"waiting for {wait.what}"
+        end = timer.now() + seconds
+        if self._in_order:
+            self.place.hold(wait.snapshot, self.since)
+            end = min(end, self.place.renewal)
+        if self._position == 1 and wait.run:
+            self._watch(wait.run, wait.snapshot.durations(wait.run.key), end, doing)
+        else:
+            self._journal.sleep(max(end - timer.now(), 0), doing)
+
+    def _watch(self, run: Run, earlier: list[float], end: float, doing: str) -> None:
+        """Poll the run alone, as a follower would, until it has changed or `end` has come."""
+        scheduler, timer, asked = self._scheduler, self._timer, self._timer.now()
+        while True:
+            elapsed = max(in_the_way_for(run, scheduler.now()), 0)
+            history = earlier if run.state is State.RUNNING else ()
+            due = asked + paced_gap(elapsed, history, self._fields, scheduler.slowdown())
+            self._journal.sleep(min(due, end) - timer.now(), doing)
+            if due >= end:
+                return
+            asked, polled = timer.now(), None
+            with suppress(Failure, Overdue), timer.at_most(self._fields.request_timeout):
+                polled = scheduler.poll(run)
+            if not polled or polled.state not in (State.PENDING, State.RUNNING):
+                return
+            run = polled

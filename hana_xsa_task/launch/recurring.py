@@ -1,6 +1,7 @@
 """The job's own recurring schedules, which would run it behind the Controller's back."""
 
 from collections import Counter
+from functools import partial
 
 from ..model.errors import Failure
 from ..model.runs import Schedule, Snapshot, State
@@ -28,28 +29,37 @@ class Recurring:
 
     def switch_off(self, schedules: list[Schedule]) -> bool:
         """Whether any needed it. One that we have just switched off may still be listed as on."""
-        journal, now = self._journal, self._scheduler.now()
-        lag = self._scheduler.traits.time_to_show
+        now, lag = self._scheduler.now(), self._scheduler.traits.time_to_show
         schedules = [each for each in schedules if now - self._switched_at.get(each.id, 0) > lag]
-        for schedule in schedules:
-            assert self._switch  # The field is refused for a system that cannot.
-            name = messages.name(schedule)
-            undo = messages.command(self._fields, "activate", schedule.id)
-            if self._switches[schedule.id] >= _MOST_SWITCHES:
-                raise Failure(f"Recurring {name} does not stay off.", "Find what switches it on.")
-            try:
-                self._switch(schedule, active=False)
-            except (Failure, Interrupted) as error:
-                if error.unclear:
-                    journal.tell("switched_off", f"May have switched off {name}. To undo: {undo}")
-                if isinstance(error, Interrupted):
-                    raise
-                raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
-            self._switches[schedule.id] += 1
-            self._switched_at[schedule.id] = self._scheduler.now()
-            journal.learn(switched_off=tuple(self._switches))
-            journal.tell("switched_off", f"Switched off {name}. To undo: {undo}")
+        doubtful: list[Schedule] = []
+        try:
+            for schedule in self._scheduler.each(partial(self._switch_off, doubtful), schedules):
+                self._switches[schedule.id] += 1
+                self._switched_at[schedule.id] = self._scheduler.now()
+                self._journal.learn(switched_off=tuple(self._switches))
+                self._tell("Switched off", schedule)
+        finally:
+            for schedule in doubtful:
+                self._tell("May have switched off", schedule)
         return bool(schedules)
+
+    def _switch_off(self, doubtful: list[Schedule], schedule: Schedule) -> Schedule:
+        assert self._switch  # The field is refused for a system that cannot.
+        name = messages.name(schedule)
+        if self._switches[schedule.id] >= _MOST_SWITCHES:
+            raise Failure(f"Recurring {name} does not stay off.", "Find what switches it on.")
+        try:
+            self._switch(schedule, active=False)
+        except (Failure, Interrupted) as error:
+            doubtful += [schedule] * error.unclear
+            if isinstance(error, Interrupted):
+                raise
+            raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
+        return schedule
+
+    def _tell(self, verb: str, schedule: Schedule) -> None:
+        undo = messages.command(self._fields, "activate", schedule.id)
+        self._journal.tell("switched_off", f"{verb} {messages.name(schedule)}. To undo: {undo}")
 
     def warn_of_those_left_on(self, snapshot: Snapshot) -> None:
         names = [messages.name(each) for each in snapshot.recurring if each.will_fire]

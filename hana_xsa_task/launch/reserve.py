@@ -74,7 +74,9 @@ class Race:
         scheduler, request = self._scheduler, self._request
         # The second that is added makes up for the one that a Date header leaves out.
         until = math.ceil(scheduler.now() + LIFE * request.fields.request_timeout + 1)
-        wanted = Reservation(launch=request.launch, owner=os.urandom(6).hex(), until=until)
+        wanted = Reservation(
+            launch=request.launch, owner=os.urandom(6).hex(), until=until, key=request.key
+        )
         request.owners.add(wanted.owner)
         trouble: Failure = Unavailable(
             "The scheduler does not list the claim that it accepted.", "Check its health."

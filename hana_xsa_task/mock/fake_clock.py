@@ -11,6 +11,8 @@ _EPOCH = 1_930_356_000  # 2031-03-04 02:00:00 UTC
 class FakeClock(Clock):
     """Time passes only when somebody waits. Share one between the mock and a launch."""
 
+    is_real = False
+
     def __init__(self) -> None:
         super().__init__()
         self._now = 0.0

@@ -51,7 +51,7 @@ class JobSchedulerApi:
                 if action == "jobs" and "name" in request.query:
                     action = "list"
                 if action == "start" and _is_inactive(request):
-                    action = "claim"
+                    action = "place" if b"/1 place " in request.body else "claim"
                 return action, partial(handler, request, *found.groups())
         return None
 

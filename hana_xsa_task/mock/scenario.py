@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 Action = Literal[
-    "any", "jobs", "list", "read", "start", "claim", "update", "delete", "token",
+    "any", "jobs", "list", "read", "start", "claim", "place", "update", "delete", "token",
     "log", "check", "abort", "logoff", "other",
 ]  # fmt: skip
 

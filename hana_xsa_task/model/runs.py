@@ -33,6 +33,8 @@ class Attempt:
     sequence: int
     time: int
     digest: str
+    key: str | None = None
+    """The overlap key. None conflicts with every other."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -42,7 +44,24 @@ class Reservation:
     launch: str
     owner: str
     until: int
+    key: str | None = None
     id: str = ""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Place:
+    """A launch has been waiting for the job `since` then. It renews this before `until`."""
+
+    launch: str
+    since: int
+    until: int
+    key: str | None = None
+    id: str = ""
+
+
+def conflict(key: str | None, other: str | None) -> bool:
+    """Whether runs with these overlap keys must not run side by side."""
+    return key is None or other is None or key == other
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -94,6 +113,10 @@ class Run:
         return (self.recurrence and self.run_id) or self.schedule_id
 
     @property
+    def key(self) -> str | None:
+        return self.attempt.key if self.attempt else None
+
+    @property
     def duration(self) -> float | None:
         return None if self.started is None or self.ended is None else self.ended - self.started
 
@@ -136,6 +159,7 @@ class Snapshot:
     taken: float
     runs: tuple[Run, ...] = ()
     reservations: tuple[Reservation, ...] = ()
+    places: tuple[Place, ...] = ()
     recurring: tuple[Schedule, ...] = ()
     incomplete: bool = False
     """Some runs that were wanted could not be read."""
@@ -169,8 +193,22 @@ class Snapshot:
     def runs_of_latest(self, launch: str | None) -> list[Run]:
         return self.runs_of(latest[0] if (latest := self.latest(launch)) else None)
 
-    def durations(self) -> list[float]:
-        """How long the latest three successful runs took, of those that were read."""
+    def seen_by(self, launch: str, key: str | None) -> "Snapshot":
+        """Without what other launches do under overlap keys that do not conflict with `key`."""
+
+        def matters(other: Attempt | Reservation | Place | None) -> bool:
+            return not other or other.launch == launch or conflict(key, other.key)
+
+        return replace(
+            self,
+            runs=tuple(run for run in self.runs if matters(run.attempt)),
+            reservations=tuple(filter(matters, self.reservations)),
+            places=tuple(filter(matters, self.places)),
+        )
+
+    def durations(self, key: str | None) -> list[float]:
+        """How long the latest three successful runs took: those with this key, if any was read."""
         runs = [run for run in self.runs if run.state is State.SUCCEEDED]
+        runs = [run for run in runs if run.key == key] or runs
         took = [run.duration for run in sorted(runs, key=lambda run: run.ended or 0)]
         return [seconds for seconds in took if seconds is not None and seconds >= 0][-3:]

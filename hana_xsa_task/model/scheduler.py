@@ -6,11 +6,14 @@ sent once, and their Failure says whether they may have worked. All else is retr
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 from ..settings.data import Data, Steps
 from .errors import Failure
-from .runs import Attempt, Job, Reservation, Run, Schedule, Snapshot
+from .runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +30,8 @@ class Traits:
     """A launch id as an Attempt holds it."""
     digest: Callable[[str], str]
     """A launch's data as an Attempt holds it."""
+    key_digest: Callable[[str], str]
+    """An overlap key as an Attempt holds it."""
 
 
 class Scheduler(Protocol):
@@ -42,17 +47,27 @@ class Scheduler(Protocol):
     def close(self) -> None:
         """Let go of its connections. A later call opens new ones."""
 
+    def each(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """As `map`, for work whose requests may go out together. See `timing.together`."""
+
     def jobs(self) -> Iterator[Job]: ...
 
     def snapshot(self, name: str) -> Snapshot:
         """List a job. A run whose state costs a further request is UNREAD."""
 
     def with_states(
-        self, snapshot: Snapshot, *, launch: str | None = None, latest: int = 3, live: bool = True
+        self,
+        snapshot: Snapshot,
+        *,
+        launch: str | None = None,
+        key: str | None = None,
+        latest: int = 3,
+        live: bool = True,
     ) -> Snapshot:
         """The snapshot with the runs that matter read.
 
-        They are the `latest` few, the last attempt of `launch` and, with `live`, all that may be.
+        They are the `latest` few, the last attempt of `launch` and, with `live`, all that may be
+        live and conflict with the overlap `key`.
         """
 
     def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
@@ -102,6 +117,14 @@ class ChecksParameters(Protocol):
 
 
 @runtime_checkable
+class Queues(Protocol):
+    def add_place(self, job: Job, place: Place) -> Place:
+        """Store something that rivals' snapshots list and that cannot run. Sent once."""
+
+    def remove_place(self, job: Job, place: Place) -> None: ...
+
+
+@runtime_checkable
 class SwitchesSchedules(Protocol):
     def switch(self, schedule: Schedule, *, active: bool) -> None: ...
 
@@ -111,8 +134,8 @@ class SwitchesSchedules(Protocol):
 
 @runtime_checkable
 class Prunes(Protocol):
-    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[Schedule]:
-        """What this tool left of that age, in the order in which it may be deleted."""
+    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+        """What this tool left of that age. Each inner list is to be deleted in its order."""
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         """Whether nothing is lost with it but a known result of that age."""

@@ -58,18 +58,23 @@ def deactivate(
         raise Invalid(system=_NO_SCHEDULES)
     plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in _snapshots(scheduler, name)]
     done = Deactivation(dry_run=dry_run)
+    todo = []
+    for job, schedules in (each for each in plan if each[1]):
+        done.jobs.append(entry := SwitchedJob(job_name=job.name))
+        entry.already_off += [each.id for each in schedules if not each.active]
+        todo += [(entry, each) for each in schedules if each.active]
+
+    def switch_off(item: tuple[SwitchedJob, Schedule]) -> tuple[SwitchedJob, Schedule]:
+        if record and not dry_run:
+            record.add(item[0].job_name, item[1])
+        if not dry_run:
+            _switch(scheduler, item[1], active=False)
+        return item
+
     with _recording_errors(done):
-        for job, schedules in plan:
-            if schedules:
-                done.jobs.append(entry := SwitchedJob(job_name=job.name))
-                entry.already_off += [each.id for each in schedules if not each.active]
-            for schedule in (each for each in schedules if each.active):
-                if record and not dry_run:
-                    record.add(job.name, schedule)
-                if not dry_run:
-                    _switch(scheduler, schedule, active=False)
-                entry.switched_off.append(schedule.id)
-                done.deactivated.append(schedule.id)
+        for entry, schedule in scheduler.each(switch_off, todo):
+            entry.switched_off.append(schedule.id)
+            done.deactivated.append(schedule.id)
     return done
 
 
@@ -80,13 +85,13 @@ def activate(
     if not isinstance(scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
     done, schedules, overdue = Activation(dry_run=dry_run), [], []
-    jobs = None if strict else {job.name for job in scheduler.jobs()}
-    for name in dict.fromkeys(saved.job_name for saved in wanted):
-        due = {saved.schedule_id.lower(): saved.due for saved in wanted if saved.job_name == name}
-        if jobs is not None and name not in jobs:
-            done.missing += due
-            continue
-        snapshot = scheduler.snapshot(name)
+    by_job: dict[str, dict[str, float | None]] = {}
+    for saved in wanted:
+        by_job.setdefault(saved.job_name, {})[saved.schedule_id.lower()] = saved.due
+    for name in () if strict else sorted(by_job.keys() - {job.name for job in scheduler.jobs()}):
+        done.missing += by_job.pop(name)
+    snapshots = scheduler.each(scheduler.snapshot, by_job)
+    for snapshot, (name, due) in zip(list(snapshots), by_job.items(), strict=True):
         existing = {id.lower() for id in snapshot.ids}
         done.missing += [] if strict else [id for id in due if id not in existing]
         for schedule in _named(snapshot, [id for id in due if strict or id in existing]):
@@ -98,12 +103,15 @@ def activate(
             run_overdue="is needed, because an interval schedule that is or may be overdue runs "
             f"its job as soon as it is switched on: {', '.join(overdue)}"
         )
+
+    def switch_on(schedule: Schedule) -> Schedule:
+        if not (schedule.active or dry_run):
+            _switch(scheduler, schedule, active=True)
+        return schedule
+
     with _recording_errors(done):
-        for schedule in schedules:
-            if schedule.active:
-                done.already_on.append(schedule.id)
-            elif not dry_run:
-                _switch(scheduler, schedule, active=True)
+        for schedule in scheduler.each(switch_on, schedules):
+            done.already_on += [schedule.id] * schedule.active
             done.activated.append(schedule.id)
         if done.missing:
             raise Failure(
@@ -123,21 +131,27 @@ def prune(
     if not isinstance(scheduler, Prunes):
         raise Invalid(system=_NO_SCHEDULES)
     old = [each for s in _snapshots(scheduler, name) for each in scheduler.leftovers(s, older_than)]
-    done = Pruning(dry_run=dry_run)
-    with _recording_errors(done):
-        for count, leftover in enumerate(old):
-            on_progress(count, len(old))
+    done, kept, total = Pruning(dry_run=dry_run), [], sum(map(len, old))
+
+    def delete(leftovers: list[Schedule]) -> None:
+        for leftover in leftovers:
             if not scheduler.is_prunable(leftover, older_than):
-                done.kept += 1
+                kept.append(leftover)
                 continue
             if not dry_run:
                 scheduler.delete(leftover)
             done.deleted.append(leftover.id)
+
+    with _recording_errors(done):
+        for _ in scheduler.each(delete, old):
+            on_progress(len(kept) + len(done.deleted), total)
+    done.kept = len(kept)
     return done
 
 
 def _snapshots(scheduler: Scheduler, name: str | None) -> Iterator[Snapshot]:
-    return map(scheduler.snapshot, [name] if name else sorted(job.name for job in scheduler.jobs()))
+    names = [name] if name else sorted(job.name for job in scheduler.jobs())
+    return scheduler.each(scheduler.snapshot, names)
 
 
 def _switch(scheduler: SwitchesSchedules, schedule: Schedule, *, active: bool) -> None:

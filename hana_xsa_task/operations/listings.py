@@ -95,7 +95,7 @@ def jobs(scheduler: Scheduler, *, schedules: bool) -> list[JobEntry]:
             pending=[_schedule(scheduler, job, each) for each in pending],
         )
 
-    return list(map(of, sorted(scheduler.jobs(), key=lambda job: job.name)))
+    return list(scheduler.each(of, sorted(scheduler.jobs(), key=lambda job: job.name)))
 
 
 def history(
@@ -121,7 +121,7 @@ def history(
         job_id=snapshot.job.id,
         active=snapshot.job.active,
         schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
-        runs=list(map(of, runs)),
+        runs=list(scheduler.each(of, runs)),
         cut=snapshot.cut_at is not None and snapshot.cut_at > reach,
     )
 

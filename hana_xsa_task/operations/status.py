@@ -1,6 +1,6 @@
 """`status`: for each job its latest result, what is running, and whether somebody must act."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import median
 
 from ..launch.decide import in_the_way_for, is_live
@@ -24,19 +24,30 @@ class LiveRun:
 
     schedule_id: str
     run_id: str | None
+    launch_id: str | None
     state: str
     seconds: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class JobStatus:
-    job_name: str
+class Standing:
+    """How a job stands, or its runs with one overlap key."""
+
     attention: list[str]
     latest: RunEntry | None = None
     """The last run that has ended, `latest_age` seconds ago."""
     latest_age: float | None = None
     running: list[LiveRun] = field(default_factory=list)
     usual_duration: float | None = None
+    waiting: int = 0
+    """How many launches are in the queue."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobStatus(Standing):
+    job_name: str
+    keys: dict[str, Standing] = field(default_factory=dict)
+    """By the digest of each overlap key that is in use."""
     error: str | None = None
 
 
@@ -65,25 +76,44 @@ def status(
             error = f"It could not be read within {span(2 * limits.request_timeout)}."
         return JobStatus(job_name=name, attention=["unreadable"], error=error)
 
-    found = map(of, dict.fromkeys(names) or known)
+    found = scheduler.each(of, dict.fromkeys(names) or known)
     return sorted(found, key=lambda job: (not job.attention, job.job_name))
 
 
 def _judged(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) -> JobStatus:
-    now, durations = snapshot.now, snapshot.durations()
-    usual = median(durations) if durations else None
+    """The success of one overlap key does not make up for the failure of another."""
+    by_key: dict[str | None, list[Run]] = {}
+    for run in (run for run in snapshot.runs if run.state is not State.UNREAD):
+        by_key.setdefault(run.key, []).append(run)
+    keys = {}
+    for key, runs in by_key.items():
+        places = tuple(place for place in snapshot.places if place.key == key)
+        part = replace(snapshot, runs=tuple(runs), places=places)
+        keys[key] = _standing(part, since, limits, secrets)
+    reasons = [reason for each in keys.values() for reason in each.attention]
+    reasons += ["unreadable"] * snapshot.incomplete
+    if snapshot.attempts and snapshot.job.active and any(s.will_fire for s in snapshot.recurring):
+        reasons.append("cron_on")
+    whole = _standing(snapshot, since, limits, secrets)
+    return JobStatus(
+        **vars(replace(whole, attention=list(dict.fromkeys(reasons)))),
+        job_name=snapshot.job.name,
+        keys={key: each for key, each in keys.items() if key},
+    )
+
+
+def _standing(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) -> Standing:
+    now = snapshot.now
     live = [run for run in snapshot.runs if is_live(run, now)]
+    durations = snapshot.durations(live[0].key if live else None)
+    usual = median(durations) if durations else None
     over = [run for run in snapshot.runs if run.state is not State.UNREAD and run not in live]
     over = sorted((run for run in over if run.state is not State.PENDING), key=_ended)
     reasons = [
         *_unresolved([run for run in over if _ended(run)[0] >= now - since], snapshot),
         *(_trouble_with(run, now, usual, limits) for run in live),
-        "unreadable" if snapshot.incomplete else "",
     ]
-    if snapshot.attempts and snapshot.job.active and any(s.will_fire for s in snapshot.recurring):
-        reasons.append("cron_on")
-    return JobStatus(
-        job_name=snapshot.job.name,
+    return Standing(
         attention=list(dict.fromkeys(filter(None, reasons))),
         latest=entry_of(over[-1], secrets) if over else None,
         latest_age=max(now - _ended(over[-1])[0], 0) if over and _ended(over[-1])[0] else None,
@@ -91,12 +121,14 @@ def _judged(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) 
             LiveRun(
                 schedule_id=run.schedule_id,
                 run_id=run.run_id,
+                launch_id=run.attempt.launch if run.attempt else None,
                 state=run.state.name.lower(),
                 seconds=max(round(in_the_way_for(run, now)), 0),
             )
             for run in live
         ],
         usual_duration=usual,
+        waiting=len({place.launch for place in snapshot.places if place.until >= now}),
     )
 
 

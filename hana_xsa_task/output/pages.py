@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..operations.changes import Activation, Change, Deactivation, Pruning
 from ..operations.check import CheckReport
 from ..operations.listings import History, JobEntry, RunEntry, ScheduleEntry
-from ..operations.status import JobStatus
+from ..operations.status import JobStatus, Standing
 from .page import Page
 from .table import table, wrapped
 from .text import bar, excerpt, span
@@ -33,7 +33,7 @@ def check(report: CheckReport) -> Page:
 
 def status(found: Sequence[JobStatus]) -> Page:
     def lines() -> Iterator[str]:
-        rows = [[j.job_name, ",".join(j.attention), _latest(j), _running(j)] for j in found]
+        rows = [row for job in found for row in _standings(job)]
         yield from table(["JOB", "ATTENTION", "LAST RESULT", "NOW"], rows)
         for job in found:
             yield from wrapped(f"{job.job_name}: {job.error}") if job.error else ()
@@ -105,20 +105,30 @@ def _page(done: Change, lines: Sequence[str]) -> Page:
     return Page(exit_code=code, status_description=error, document=document, lines=lines)
 
 
-def _latest(job: JobStatus) -> str:
+def _standings(job: JobStatus) -> Iterator[list[str]]:
+    """The job's row, and one for each key that needs attention. Its launch id tells which it is."""
+    yield [job.job_name, ",".join(job.attention), "" if job.error else _latest(job), _now(job)]
+    for key in (key for key in job.keys.values() if key.attention):
+        launch = key.running[0].launch_id if key.running else key.latest and key.latest.launch_id
+        yield [f"  {launch}", ",".join(key.attention), _latest(key), _now(key)]
+
+
+def _latest(job: Standing) -> str:
     ago = "" if job.latest_age is None else f" {span(round(job.latest_age)).split()[0]} ago"
-    return f"{job.latest.result}{ago}" if job.latest else "" if job.error else "no run"
+    return f"{job.latest.result}{ago}" if job.latest else "no run"
 
 
-def _running(job: JobStatus) -> str:
-    if not job.running:
-        return ""
-    run = max(job.running, key=lambda each: each.seconds)
-    more = f" +{len(job.running) - 1}" if job.running[1:] else ""
-    if run.state == "pending":
-        return f"due {span(run.seconds)}{more}"
-    usual = "" if job.usual_duration is None else f" of {span(job.usual_duration)}"
-    return f"runs {span(run.seconds)}{usual}{more}"
+def _now(job: Standing) -> str:
+    parts = [f"{job.waiting} waiting"] * bool(job.waiting)
+    if run := max(job.running, key=lambda each: each.seconds, default=None):
+        usual = "" if job.usual_duration is None else f" of {span(job.usual_duration)}"
+        doing = (
+            f"due {span(run.seconds)}"
+            if run.state == "pending"
+            else f"runs {span(run.seconds)}{usual}"
+        )
+        parts.insert(0, doing + f" +{len(job.running) - 1}" * bool(job.running[1:]))
+    return ", ".join(parts)
 
 
 def _schedules(schedules: Sequence[ScheduleEntry], from_column: int = 0) -> Iterator[str]:

@@ -185,6 +185,11 @@ class Fields(Connection):
             "skip with 0, or allow both.",
         )
     )
+    overlap_key: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
+        default=None,
+        description="Runs of the job with different keys may run side by side. A run without "
+        "a key conflicts with all.",
+    )
     wait: Switch = Field(
         default=True,
         description="Follow the run to its end. If off, return once the schedule exists.",

@@ -1,6 +1,12 @@
 """The part of `Scheduler` that is alike for every system behind an HTTP client."""
 
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
 from ..transport.client import Client
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class HttpSystem:
@@ -13,6 +19,9 @@ class HttpSystem:
 
     def slowdown(self) -> float:
         return self._client.slowdown
+
+    def each(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        return self._client.each(work, items)
 
     def close(self) -> None:
         self._client.close()

@@ -9,6 +9,9 @@ SLICE = 0.1
 class Clock:
     """All durations are in seconds."""
 
+    is_real = True
+    """Whether time passes on its own, so that several threads can wait at once."""
+
     def now(self) -> float:
         """Monotonic time, for our own durations."""
         return time.monotonic()

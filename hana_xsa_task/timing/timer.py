@@ -38,6 +38,14 @@ class Cancel:
         self.signal = signal
 
 
+class _Scope(threading.local):
+    """What each thread has for itself."""
+
+    deadline = math.inf
+    branch: threading.Event | None = None
+    """Only on a thread of `together`. It is set when nobody waits for its work any more."""
+
+
 class Timer:
     """Waits on `clock` until `cancel` is requested or `deadline` has come."""
 
@@ -45,7 +53,16 @@ class Timer:
         self.clock = clock or Clock()
         self.cancel = cancel or Cancel()
         self.now = self.clock.now
+        self.scope = _Scope()
         self.restart()
+
+    @property
+    def deadline(self) -> float:
+        return self.scope.deadline
+
+    @deadline.setter
+    def deadline(self, moment: float) -> None:
+        self.scope.deadline = moment
 
     def restart(self, deadline: float = math.inf) -> None:
         self.deadline = deadline
@@ -74,14 +91,14 @@ class Timer:
     def check(self) -> None:
         if self.cancel.signal is not None and not self.winding_down:
             raise Interrupted(self.cancel.signal)
-        if self.now() >= self.deadline:
+        if self.now() >= self.deadline or (self.scope.branch and self.scope.branch.is_set()):
             raise Interrupted(None)
 
     def sleep(self, seconds: float) -> None:
         end = self.now() + seconds
         self.check()
         while (left := min(end, self.deadline) - self.now()) > 0:
-            with _only_waiting():
+            with only_waiting():
                 self.clock.idle(left)
             self.check()
         self.check()
@@ -102,7 +119,7 @@ class Timer:
         worker = threading.Thread(target=attempt, daemon=True)
         worker.start()
         while True:
-            with _only_waiting():
+            with only_waiting():
                 worker.join(min(SLICE, end - self.now()))
             if self.now() >= end:
                 raise Overdue
@@ -114,7 +131,7 @@ class Timer:
 
 
 @contextmanager
-def _only_waiting() -> Iterator[None]:
+def only_waiting() -> Iterator[None]:
     """Nothing of ours can fail inside, so whatever is raised there must not pass for our fault."""
     try:
         yield

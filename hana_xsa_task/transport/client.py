@@ -1,6 +1,6 @@
 """Authenticated requests: sent once, or repeated through an outage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
@@ -10,12 +10,13 @@ from ..model.errors import LoginRefused, Unavailable
 from ..output.diagnostics import Log
 from ..output.text import ref
 from ..timing.retries import with_retries
+from ..timing.together import MOST_AT_ONCE, together
 from . import replies
-from .failures import before_sending
 from .spacing import Spacing
 from .wire import Reply, Wire
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 FIRST_CONTACT = 20
 _HEADERS = {
@@ -140,6 +141,13 @@ class Client:
 
         return with_retries(request, limit, self.timer, self._log)
 
+    def each(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Make independent requests together. The first goes alone, to try the password."""
+        return together(work, items, self.timer, self._width)
+
+    def _width(self) -> int:
+        return MOST_AT_ONCE if self._known and not self._spacing.gap else 1
+
     def forget_cookies(self) -> None:
         self._wire.forget_cookies()
 
@@ -147,14 +155,14 @@ class Client:
         self._wire.close()
 
     def _send(self, method: str, path: str, body: str | None, extra: dict[str, str]) -> Reply:
-        with before_sending():
-            self._spacing.wait(writing=method != "GET")
-        headers = dict(_HEADERS)
-        if body is not None:
-            headers["Content-Type"] = "application/json"
-        headers |= extra | self._auth.headers()
-        reply = self._wire.send(method, path, headers, None if body is None else body.encode())
-        self._spacing.learn(reply)
+        def request() -> Reply:
+            headers = dict(_HEADERS)
+            if body is not None:
+                headers["Content-Type"] = "application/json"
+            headers |= extra | self._auth.headers()
+            return self._wire.send(method, path, headers, None if body is None else body.encode())
+
+        reply = self._spacing.send(request, writing=method != "GET")
         if self.listener:
             self.listener(path, reply)
         self._log.debug("request", method=method, path=path, status=reply.status)

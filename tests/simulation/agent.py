@@ -15,11 +15,14 @@ class Killed(BaseException):
 class Agent(Clock):
     """A launch, its clock, and what came of it. `day` is the parameter that it is to send."""
 
+    is_real = False
+
     def __init__(self, world, fields, day, machine):
         self.world, self.fields, self.day = world, fields, day
         self.machine = machine
         self.began, self.ended = world.server_time, math.inf
         self.result, self.dead, self.cookie, self.cut_off_until = None, False, "", 0
+        self.disturbed = False
         self.starts_sent = 0
         """How many of its requests have started the job."""
         self.starts = set()
@@ -47,6 +50,9 @@ class Agent(Clock):
         if self._nap:
             self._launch.cancel()
             self._resume()
+
+    def kill(self):
+        self.dead = True
 
     def live(self, then):
         def main():

@@ -23,6 +23,7 @@ def violations(world):
     yield from night.doubles()
     yield from night.wrong_data()
     yield from night.stalls()
+    yield from night.unfairness()
     for agent in world.agents:
         if agent.result:
             yield from night.lies(agent)
@@ -49,12 +50,36 @@ class Night:
             return True
         return moment + self.lag < max(agent.began, start.created - BLIND_SPOT)
 
+    def conflict(self, *schedules):
+        return conflict(*(self.starter.get(each.id) for each in schedules))
+
+    def unfairness(self):
+        """Those who stay in the queue run in order, and wait only for those they conflict with."""
+        rush = self.world.rush
+        stayed = [agent for agent in rush if not agent.disturbed]
+        if not all(agent.result and agent.result.outcome == "succeeded" for agent in stayed):
+            yield "a waiter starved"
+            return
+        began = {agent: self.caused(agent)[0].started for agent in stayed}
+        for first, second in itertools.combinations(stayed, 2):
+            if (
+                self.world.system == XSA
+                and conflict(first, second)
+                and began[first] > began[second]
+            ):
+                yield "a waiter was overtaken"
+        for agent in stayed:
+            alone = not any(conflict(agent, other) for other in rush if other is not agent)
+            if alone and began[agent] - agent.began > 45:
+                yield "a launch waited for another key"
+
     def overlaps(self):
         if self.world.allow:
             return
         for start, other in itertools.product(self.starts, self.schedules):
             for ours, theirs in itertools.product(start.runs, other.runs):
                 during = ours is not theirs and theirs.started <= ours.started < theirs.ended
+                during &= self.conflict(start, other)
                 if during and self.could_know(start, other, theirs.started):
                     yield "overlap" if other.id in self.starter else "overlap with another tool"
 
@@ -145,7 +170,7 @@ class Night:
             for schedule in self.schedules
             for other in schedule.runs
             if schedule not in twins and other.started + self.lag + 2 < run.ended
-            if run.started + 2 < other.ended
+            if run.started + 2 < other.ended and self.conflict(start, schedule)
         ]
         if (
             beside
@@ -163,6 +188,12 @@ class Night:
 
     def caused(self, agent):
         return [run for start in self.starts if start.id in agent.starts for run in start.runs]
+
+
+def conflict(*agents):
+    """None stands for cron or another tool."""
+    keys = {agent and agent.fields.overlap_key for agent in agents}
+    return None in keys or len(keys) == 1
 
 
 def same(schedule_id, reported):

@@ -1,4 +1,4 @@
-"""One night: rival launches, their retries, cron, other tools and outages, and then calm."""
+"""One night: rivals, their retries, cron, other tools and outages; then calm, and a rush."""
 
 import heapq
 import itertools
@@ -34,6 +34,11 @@ class World:
         self._agenda, self._order = [], itertools.count()
         self._horizon = 0
         self.allow = dice.random() < 0.15
+        self.keys = {}
+        """The overlap key of each launch id that has one."""
+        self._key_choices = dice.choice([[None], [None], [None, "emea", "emea", "apac"]])
+        self.rush = []
+        """The launches that queue up after the calm, in the order of their arrival."""
         self._machines = [f"{homes}/{name}" for name in dice.choice(["a", "a", "ab"])]
         self.network = Network(self)
         results = ["SUCCESS"] * 5 + ["ERROR"] * 3 + ["UNKNOWN"]
@@ -102,6 +107,8 @@ class World:
             )
         self._pass(NIGHT)
         self._calm_down()
+        if dice.random() < 0.4:
+            self._rush()
 
     def _calm_down(self):
         """With no more faults, each launch id is run again, and a new one fails and is re-run."""
@@ -116,6 +123,26 @@ class World:
             self._pass(3600)
 
     _NEW = (("new", "ERROR"), ("new", "SUCCESS"))
+
+    def _rush(self):
+        """Launches arrive faster than they run. Some are cancelled or killed as they wait."""
+        dice, quirks, moment = self.dice, self.scenario.quirks, 0
+        with self.service.world() as state:
+            plan = state.jobs[JOB].plan
+            state.jobs[JOB].calls = 0
+            plan.runs = [RunPlan(duration=dice.choice([1, 20, 200])) for _ in range(6)]
+
+        def arrive(launch_id):
+            self.rush.append(agent := self._agent(launch_id, copying=False, day=launch_id))
+            if fate := dice.choice([None] * 4 + [agent.signal, agent.kill]):
+                agent.disturbed = True
+                self.after(dice.uniform(0, 30), fate)
+            agent.live(lambda _: None)
+
+        for name in dice.sample("uvwxyz", dice.randint(3, 6)):
+            self.after(moment, partial(arrive, name))
+            moment += dice.uniform(2, 10) + 2 * quirks.listing_lag
+        self._pass(3600)
 
     def _pass(self, seconds):
         self._horizon = end = self.time.now() + seconds
@@ -172,6 +199,7 @@ class World:
             password=self.scenario.password,
             job_user=None if self.system == XSA else self.scenario.job_user,
             launch_id=launch_id,
+            overlap_key=self.keys.setdefault(launch_id, self.dice.choice(self._key_choices)),
             copy_data=copying,
             data=None if copying else json.dumps({"company": "1000", "day": "old"}),
             set={"day": day},

@@ -41,6 +41,7 @@ class ApplicationJobs(HttpSystem):
         has_boxes=True,
         launch_key=markers.launch_key,
         digest=markers.digest,
+        key_digest=markers.key_digest,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
@@ -86,7 +87,13 @@ class ApplicationJobs(HttpSystem):
         )
 
     def with_states(
-        self, snapshot: Snapshot, *, launch: str | None = None, latest: int = 3, live: bool = True
+        self,
+        snapshot: Snapshot,
+        *,
+        launch: str | None = None,
+        key: str | None = None,
+        latest: int = 3,
+        live: bool = True,
     ) -> Snapshot:
         """The listing has them all."""
         return snapshot

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...model.errors import Failure
-from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot, State
 from ...model.scheduler import Observer, Traits
 from ...output.text import stamp
 from ...settings import data as job_data
-from ...settings.fields import Connection
+from ...settings.fields import Connection, Fields
 from ...timing.timer import Interrupted, Overdue
 from ...transport.client import Client
 from .. import markers, sources
@@ -20,8 +20,8 @@ from .reader import TIME_TO_SHOW, Reader
 from .records import Record, snapshot_of
 from .routes import Routes
 
-_YEAR = 365 * 86400
-_LOG_RETENTION = 15 * 86400
+_DAY = 86400
+_LOG_RETENTION = 15 * _DAY
 
 
 class JobScheduler(HttpSystem):
@@ -31,13 +31,18 @@ class JobScheduler(HttpSystem):
         has_boxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,
+        key_digest=markers.key_digest,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
         super().__init__(client)
         self._routes = Routes(client)
         self._request_timeout = fields.request_timeout
-        self._readers: dict[int | str, Reader] = defaultdict(lambda: Reader(self._routes, client))
+        # An older start can be neither live nor in anybody's morning check.
+        reach = max(_LOG_RETENTION, fields.stale_after + _DAY if isinstance(fields, Fields) else 0)
+        self._readers: dict[int | str, Reader] = defaultdict(
+            lambda: Reader(self._routes, client, reach)
+        )
 
     def jobs(self) -> Iterator[Job]:
         return self._routes.jobs()
@@ -48,9 +53,15 @@ class JobScheduler(HttpSystem):
         return snapshot_of(job, records, self._client.server_time(taken), taken)
 
     def with_states(
-        self, snapshot: Snapshot, *, launch: str | None = None, latest: int = 3, live: bool = True
+        self,
+        snapshot: Snapshot,
+        *,
+        launch: str | None = None,
+        key: str | None = None,
+        latest: int = 3,
+        live: bool = True,
     ) -> Snapshot:
-        return self._readers[snapshot.job.id].with_states(snapshot, launch, latest, live)
+        return self._readers[snapshot.job.id].with_states(snapshot, launch, key, latest, live)
 
     def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
         if wanted and wanted != sources.LAST:
@@ -75,12 +86,16 @@ class JobScheduler(HttpSystem):
     def reserve(
         self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
     ) -> Reservation:
-        far_ahead = stamp(self.now() + 10 * _YEAR)
-        body = {"time": far_ahead, "active": False, "description": markers.of_claim(wanted)}
-        return replace(wanted, id=self._routes.add(job, json.dumps(body)).id)
+        return replace(wanted, id=self._add_inert(job, markers.of_claim(wanted)))
 
     def discard(self, job: Job, reservation: Reservation) -> None:
         self._routes.delete(job.id, reservation.id, patience=self._request_timeout)
+
+    def add_place(self, job: Job, place: Place) -> Place:
+        return replace(place, id=self._add_inert(job, markers.of_place(place)))
+
+    def remove_place(self, job: Job, place: Place) -> None:
+        self._routes.delete(job.id, place.id, patience=self._request_timeout)
 
     def start(
         self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
@@ -132,17 +147,20 @@ class JobScheduler(HttpSystem):
 
         return JobSchedulerObserver(self._client)
 
-    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[Schedule]:
-        """Oldest first, so that a launch's latest attempt goes last."""
+    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+        """A launch's latest attempt goes last, or a re-run could take an earlier one for it."""
         before, records = snapshot.now - older_than, {each.id: each for each in snapshot.listing}
-        old = [claim.id for claim in snapshot.reservations if claim.until < before]
-        old += [run.id for attempt, run in snapshot.attempts if attempt.time <= before]
-        return [records[id] for id in old if not records[id].active]
+        marks: list[Reservation | Place] = [*snapshot.reservations, *snapshot.places]
+        old = {mark.id: [mark.id] for mark in marks if mark.until < before}
+        for attempt, run in snapshot.attempts:
+            if attempt.time <= before:
+                old.setdefault(attempt.launch, []).append(run.id)
+        return [[records[id] for id in ids if not records[id].active] for ids in old.values()]
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         assert isinstance(leftover, Record)
         if not leftover.attempt:
-            return True  # An expired claim.
+            return True  # An expired claim or place.
         now = self.now()
         record = self._readers[leftover.job_id].read_or_pass_over(leftover, now)
         if record.missing or record.unreadable:
@@ -154,6 +172,14 @@ class JobScheduler(HttpSystem):
 
     def delete(self, leftover: Schedule) -> None:
         self._routes.delete(leftover.job_id, leftover.id)
+
+    def _add_inert(self, job: Job, description: str) -> str:
+        body = {
+            "time": stamp(self.now() + 3650 * _DAY),
+            "active": False,
+            "description": description,
+        }
+        return self._routes.add(job, json.dumps(body)).id
 
     def _judged(self, record: Record) -> Run:
         shows_no_run = not record.active and not record.begun

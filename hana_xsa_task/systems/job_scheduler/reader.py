@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...model.errors import Failure, Outage
-from ...model.runs import Snapshot
+from ...model.runs import Snapshot, conflict
 from ...timing.retries import until_found
 from ...timing.timer import Overdue
 from ...transport.client import Client
@@ -23,9 +23,11 @@ _PATIENCE_WITH_OLD, _PATIENCE_WITH_RECENT = 20, 120
 class Reader:
     """Reads one job again and again, and never a finished schedule twice."""
 
-    def __init__(self, routes: Routes, client: Client) -> None:
+    def __init__(self, routes: Routes, client: Client, reach: float) -> None:
+        """`reach` is how far back the starts of other overlap keys are looked for."""
         self._routes = routes
         self._client = client
+        self._reach = reach
         self._known: dict[str, Record] = {}
         self._listed: set[str] | None = None
         # We saw these appear or active, so they may just have fired.
@@ -35,27 +37,15 @@ class Reader:
         self._read_at: dict[str, float] = {}
 
     def with_states(
-        self, snapshot: Snapshot, launch: str | None, latest: int, live: bool
+        self, snapshot: Snapshot, launch: str | None, key: str | None, latest: int, live: bool
     ) -> Snapshot:
-        records: list[Record] = [record for record in snapshot.listing if not record.claim]
-        if live:
-            new = set() if self._listed is None else {each.id for each in records} - self._listed
-            self._watched |= new | {each.id for each in records if each.active}
-        self._listed = {record.id for record in records}
         own = {run.id for run in snapshot.runs_of_latest(launch)}
-        others = [record for record in records if not (record.recurrence or record.attempt)]
-        wanted = own | self._watched
-        if latest:
-            wanted |= {each.id for each in records if each.recurrence}
-            wanted |= {run.id for _, run in snapshot.attempts[-latest:]}
-            wanted |= {record.id for record in _latest(others, latest, snapshot.now)}
-        else:
-            wanted -= {each.id for each in records if each.recurrence}
-        last = own | {run.id for _, run in snapshot.attempts[-1:]}
+        lanes = self._lanes(snapshot, key) if live else [[run.id for _, run in snapshot.attempts]]
+        wanted = own | self._worth_reading(snapshot, key, latest, live)
+        wanted |= {id for lane in lanes for id in lane[::-1][:latest]}
+        last = own | {id for lane in lanes for id in lane[-1:]}
 
         def current(listed: Record) -> Record:
-            if listed.id not in wanted or listed.claim:
-                return listed
             if launch is None:  # An operator's look decides nothing, so it has no doubts.
                 return self._current(listed, snapshot.now)
             if not live and listed.id not in own:
@@ -69,8 +59,45 @@ class Reader:
             doubtful |= record.is_silent and (listed.id in own or listed.id in self._watched)
             return self.judged(record, doubtful=doubtful)
 
-        current_records = list(map(current, snapshot.listing))
-        return snapshot_of(snapshot.job, current_records, snapshot.now, snapshot.taken)
+        chosen = [record for record in snapshot.listing if record.id in wanted]
+        read = list(self._client.each(current, chosen))
+        for record in filter(lambda record: record.unreadable, read):
+            cause = record.unreadable.partition(" Tried for")[0]
+            self._client.warn(f"The runs of schedule {record.id} are not known: {cause}", last=True)
+        fresh = {listed.id: record for listed, record in zip(chosen, read, strict=True)}
+        records = [fresh.get(listed.id, listed) for listed in snapshot.listing]
+        return snapshot_of(snapshot.job, records, snapshot.now, snapshot.taken)
+
+    def _lanes(self, snapshot: Snapshot, key: str | None) -> list[list[str]]:
+        """The ids of this tool's starts, oldest first, for each key that conflicts with `key`."""
+        lanes: dict[str | None, list[str]] = {}
+        for attempt, run in snapshot.attempts:
+            recent = attempt.time > snapshot.now - self._reach
+            if attempt.key in (key, None) or (key is None and recent):
+                lanes.setdefault(attempt.key, []).append(run.id)
+        return list(lanes.values())
+
+    def _worth_reading(
+        self, snapshot: Snapshot, key: str | None, latest: int, live: bool
+    ) -> set[str]:
+        """What may be live or is recent, beside this tool's latest starts."""
+        records: list[Record] = [
+            record
+            for record in snapshot.listing
+            if not (record.claim or record.place)
+            if conflict(key, record.attempt.key if record.attempt else None)
+        ]
+        others = [record for record in records if not (record.recurrence or record.attempt)]
+        if live:
+            new = set() if self._listed is None else {each.id for each in others} - self._listed
+            self._watched |= new | {each.id for each in records if each.active}
+        self._listed = {record.id for record in others}
+        recurring = {record.id for record in records if record.recurrence}
+        if not latest:
+            return self._watched - recurring
+        unfinished = {id for id, record in self._known.items() if _is_under_way(record)}
+        recent = {record.id for record in _latest(others, latest, snapshot.now)}
+        return self._watched | unfinished | recurring | recent
 
     def judged(self, record: Record, *, doubtful: bool) -> Record:
         """A schedule that was just read. What it does not show is believed once that has lasted."""
@@ -105,11 +132,7 @@ class Reader:
         if (before := self._known.get(listed.id)) and before.unreadable:
             patience = 0
         record = until_found(attempt, patience, timer)
-        record = record or replace(listed, logs=(), unreadable=failures[-1].what)
-        if record.unreadable and not (before and before.unreadable):
-            cause = record.unreadable.partition(" Tried for")[0]
-            self._client.warn(f"The runs of schedule {listed.id} are not known: {cause}", last=True)
-        return record
+        return record or replace(listed, logs=(), unreadable=failures[-1].what)
 
     def _current(self, listed: Record, now: float) -> Record:
         before, at = self._known.get(listed.id), self._client.timer.now()
@@ -124,7 +147,7 @@ class Reader:
 
     def _still_holds(self, before: Record, listed: Record) -> bool:
         """Whether the listing shows that nothing can have happened since `before` was read."""
-        if before.unreadable or before.missing or any(r.state.under_way for r in before.runs()):
+        if before.unreadable or before.missing or _is_under_way(before):
             return False
         if not listed.recurrence:
             return not listed.active
@@ -140,6 +163,10 @@ class Reader:
             with suppress(Failure, Overdue), self._client.timer.at_most(2):
                 self._known[listed.id] = self._routes.read(listed, patience=0) or listed
         return replace(listed, logs=self._known[listed.id].logs)
+
+
+def _is_under_way(record: Record) -> bool:
+    return any(run.state.under_way for run in record.runs())
 
 
 def _may_have_fired(record: Record, now: float, *, is_last: bool) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot, State
 from .. import markers
 
 _GRACE = 60
@@ -17,6 +17,7 @@ class Record(Schedule):
     changed: float | None = None
     attempt: Attempt | None = None
     claim: Reservation | None = None
+    place: Place | None = None
     logs: tuple[Run, ...] | None = None  # Oldest first.
     missing: bool = False
     """It is listed, but the read did not find it."""
@@ -44,7 +45,7 @@ class Record(Schedule):
     def runs(self) -> list[Run]:
         if self.recurrence:
             return [self._own(entry) for entry in self.begun] or [self.run()] * self.unconfirmed
-        return [] if self.claim else [self.run()]
+        return [] if self.claim or self.place else [self.run()]
 
     def run(self) -> Run:
         """A one-time schedule as one run, however many records of it the scheduler has."""
@@ -98,6 +99,7 @@ def snapshot_of(job: Job, records: list[Record], now: float, taken: float) -> Sn
         taken=taken,
         runs=tuple(run for record in records for run in record.runs()),
         reservations=tuple(record.claim for record in records if record.claim),
+        places=tuple(record.place for record in records if record.place),
         recurring=tuple(
             replace(record, will_fire=_will_fire(record, now))
             for record in records

@@ -125,6 +125,7 @@ class ScheduleReply(_Reply):
             data=self.data or None,
             attempt=markers.attempt_in(marker),
             claim=markers.claim_in(marker, self.schedule_id),
+            place=markers.place_in(marker, self.schedule_id),
             logs=tuple(runs) if with_logs else None,
         )
 

@@ -1,0 +1,128 @@
+"""What a network's delay costs: round trips, queues, and commands over many jobs."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+from unittest.mock import patch
+
+from hana_xsa_task import connect
+from tests.rig import CRON, JOB, SYSTEMS, Rig, marker
+
+from .interfaces import INTERFACES, command, end_of, launch, served
+
+Row = list[str]
+
+_DELAY = 0.15
+_OFF = CRON | {"active": False}
+
+
+def targets() -> Iterator[Row]:
+    yield ["Case", "Measured"]
+    usual = {"schedules": [*[CRON] * 12, *_earlier(3)]}
+    yield ["Round trips before the start: 12 cron schedules, 3 earlier runs", _round_trips(usual)]
+    yield ["The same, switching them off", _round_trips(usual, "--deactivate-recurring")]
+    with served(schedules=[_OFF] * 310) as rig:
+        began = _delayed(rig, 0.2)
+        end_of(command(rig, "run", JOB))
+        seconds = rig.executions[0].scheduled - began
+    yield ["To the start: 310 switched-off schedules, 200 ms a request", f"{seconds:.1f} s"]
+    (idle, few), (_, many) = _queue(16), _queue(64)
+    yield ["Idle time between 16 queued runs of 1 s", f"{idle:.2f} s"]
+    yield [
+        "Requests for each launch, 64 queued against 16",
+        f"{many:.0f} and {few:.0f}: {many / few:.2f} times",
+    ]
+    jobs = [{"name": f"job{n}", "schedules": [CRON, *_earlier(2)]} for n in range(199)]
+    yield ["`prune` of 100, against one request at a time", _gain("prune", schedules=_earlier(100))]
+    yield ["`status` of 200 jobs, likewise", _gain("status", others=jobs)]
+
+
+def commands() -> Iterator[Row]:
+    """On sizes that nothing was tuned to."""
+    yield ["Command", "7 jobs", "90 jobs"]
+    times: dict[str, Row] = {}
+    for count in (7, 90):
+        job: dict[str, Any] = {"schedules": [CRON, CRON, *_earlier(count // 7 + 1)]}
+        jobs = [job | {"name": f"job{n}"} for n in range(count - 1)]
+        with served(others=jobs, **job) as rig, tempfile.TemporaryDirectory() as folder:
+            saved = str(Path(folder, "saved"))
+            for name, arguments in {
+                "check": [],
+                "jobs --schedules": [],
+                "history": [JOB],
+                "watch": [JOB],
+                "deactivate --all": ["--save", saved],
+                "status": [],
+                "activate": ["--from", saved],
+                "prune --all": ["--older-than", "0"],
+            }.items():
+                began = _delayed(rig)
+                seconds = end_of(command(rig, *name.split(), *arguments)) - began
+                times.setdefault(name, []).append(f"{seconds:.1f} s, {len(rig.actions)}")
+    yield from ([f"`{name}`", *row] for name, row in times.items())
+
+
+def launches() -> Iterator[Row]:
+    yield ["Interface", *SYSTEMS]
+    for interface in INTERFACES:
+        row = [interface]
+        for system in SYSTEMS:
+            with served(system) as rig:  # The first launch of an extension compiles it.
+                end_of(launch(interface, rig)[1])
+            with served(system, schedules=[*[CRON] * 5, *_earlier(40)]) as rig:
+                _delayed(rig)
+                began, process = launch(interface, rig)
+                ended, [run] = end_of(process), rig.executions
+                row.append(f"{run.scheduled - began:.1f} s, {ended - run.ended:.1f} s")
+        yield row
+
+
+def _earlier(count: int) -> list[dict[str, Any]]:
+    texts = [marker(n, f"old{n}", at="20200101T000000Z") for n in range(count)]
+    return [{"description": text, "ran": [{"ago": 999}]} for text in texts]
+
+
+def _delayed(rig: Rig, seconds: float = _DELAY) -> float:
+    rig.mock.heal()
+    rig.mock.requests.clear()
+    rig.fault(times=None, delay=seconds)
+    return time.time()
+
+
+def _round_trips(job: dict[str, Any], *flags: str) -> str:
+    """The time from the first request to the start's, in delays so long that they are all of it."""
+    delay, times = 0.5, []
+    with served(**job) as rig:
+        rig.fault(times=None, delay=delay, call=lambda: times.append(time.time()))
+        end_of(command(rig, "run", JOB, "--no-wait", *flags))
+        return f"{(times[rig.actions.index('start')] - times[0]) // delay:.0f}"
+
+
+def _queue(count: int) -> tuple[float, float]:
+    """The mean idle time, and the requests for each launch. They arrive within a few seconds."""
+    with served(runs=[{"duration": 1}]) as rig:
+        _delayed(rig)
+        for process in [command(rig, "run", JOB) for _ in range(count)]:
+            end_of(process)
+        assert not rig.overlapped
+        idle = fmean(b.started - a.ended for a, b in pairwise(rig.executions))
+        return idle, len(rig.actions) / count
+
+
+def _gain(operation: str, **scenario: Any) -> str:
+    def seconds(width: int) -> float:
+        with served(**scenario) as rig, patch("hana_xsa_task.transport.client.MOST_AT_ONCE", width):
+            began = _delayed(rig, 0.1)
+            with connect(rig.fields()) as session:
+                if operation == "status":
+                    session.status()
+                else:
+                    session.prune(JOB, older_than="0")
+            return time.time() - began
+
+    alone, together = seconds(1), seconds(8)
+    return f"{together:.1f} s and {alone:.1f} s: {alone / together:.1f} times faster"
