@@ -30,7 +30,8 @@ def targets() -> Iterator[Row]:
         end_of(command(rig, "run", JOB))
         seconds = rig.executions[0].scheduled - began
     yield ["To the start: 310 switched-off schedules, 200 ms a request", f"{seconds:.1f} s"]
-    (idle, few), (_, many) = _queue(16), _queue(64)
+    idle, few = map(fmean, zip(*(_queue(16) for _ in range(3)), strict=True))
+    _, many = _queue(64)
     yield ["Idle time between 16 queued runs of 1 s", f"{idle:.2f} s"]
     yield [
         "Requests for each launch, 64 queued against 16",

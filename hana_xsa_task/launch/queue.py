@@ -94,9 +94,9 @@ class Queue:
         if not self._in_order:
             return wait_random_exponential(0.5, longest, min=_SHORTEST_PAUSE)(state)
         if (position := self._position) > 1:
-            # Half the time that those ahead will need at the pace that the queue has shown.
+            # Well within the time that those ahead will need, at the pace shown so far.
             pace = (now - self._began) / (1 + self._first_position - position)
-            each = min(max(pace, 2 * fields.min_poll_interval) / 2, longest)
+            each = min(max(pace / 5, fields.min_poll_interval), longest)
             return each * (position - 1) * self._scheduler.slowdown()
         if wait.run:
             return max(fields.poll_interval, 1)
