@@ -2,7 +2,7 @@
 
 import base64
 import os
-from urllib.parse import parse_qsl, quote_plus
+from urllib.parse import parse_qsl, unquote_plus
 
 from .messages import Request, Response, json_response
 from .scenario import Scenario
@@ -27,8 +27,7 @@ class Gate:
     def issue_token(self, request: Request) -> Response:
         form = dict(parse_qsl(request.body.decode(errors="replace")))
         pair = CLIENT_ID, self._scenario.client_secret
-        # RFC 6749 has both parts of the header form-encoded.
-        in_header = request.headers.get("authorization") == _basic(*map(quote_plus, pair))
+        in_header = _client_in(request.headers.get("authorization", "")) == pair
         by_secret = in_header or (form.get("client_id"), form.get("client_secret")) == pair
         by_certificate = request.has_certificate and form.get("client_id") == CLIENT_ID
         if not by_secret and not by_certificate:
@@ -45,6 +44,15 @@ class Gate:
         """The user exists in one client only."""
         client = request.query.get("sap-client", _DEFAULT_CLIENT)
         return self.admits(request) and client == self._scenario.sap_client
+
+
+def _client_in(header: str) -> tuple[str, ...]:
+    """RFC 6749 has a server form-decode the id and the secret."""
+    try:
+        text = base64.b64decode(header.removeprefix("Basic ")).decode()
+    except ValueError:
+        return ()
+    return tuple(map(unquote_plus, text.split(":", 1)))
 
 
 def _basic(user: str, password: str) -> str:
