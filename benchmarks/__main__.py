@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from . import chart, costs, lag, network
+from . import chart, costs, deferred, lag, network
 
 SEED = 2031
 ROOT = Path(__file__).parent.parent
@@ -31,6 +31,7 @@ PARTS = {
     "targets": network.targets,
     "commands": network.commands,
     "launches": network.launches,
+    "deferred": deferred.triggers,
     "start-up": costs.start_up,
     "lag": costs.lag,
     "scale": costs.scale,

@@ -47,8 +47,9 @@ def connect(
 class Launch:
     """One launch of a job. Use it from one thread; only `cancel` may come from another.
 
-    `on_event` is called on the launch's thread, and an error in it changes nothing. `clock` is
-    for rehearsals with the mock's FakeClock. `caller` is for our own interfaces.
+    `on_event` is called on the launch's thread, and an error in it changes nothing. `resume` is
+    the result of a launch of the same fields, to go on from there. `clock` is for rehearsals with
+    the mock's FakeClock. `caller` is for our own interfaces.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Launch:
         fields: Fields,
         *,
         on_event: Callable[[Event], object] | None = None,
+        resume: Result | None = None,
         clock: Clock | None = None,
         caller: Caller | None = None,
     ) -> None:
@@ -63,16 +65,46 @@ class Launch:
         self._on_event = on_event
         self._clock = clock
         self._caller = caller or Caller()
-        self._lifecycle = self._new_lifecycle(watching=False)
+        self._lifecycle = self._new_lifecycle(fields)
+        self._poller: Lifecycle | None = None
+        if resume:
+            self._lifecycle.resume(resume)
 
     def run(self) -> Result:
         """Start the job and, unless the field `wait` is off, follow it to its end."""
         return self.wait() if self._fields.wait else self.start()
 
-    def start(self) -> Result:
-        """Return once the schedule exists, with the outcome `started`, or with why it does not."""
+    def start(self, *, until_running: bool = False) -> Result:
+        """Return once the schedule exists, or its run has begun, with the outcome `started`.
+
+        Any other outcome is final.
+        """
         lifecycle = self._lifecycle
-        return lifecycle.result or lifecycle.guarded(partial(lifecycle.start, then_follow=False))
+        result = lifecycle.result or lifecycle.guarded(partial(lifecycle.start, then_follow=False))
+        if until_running and result.outcome is Outcome.STARTED:
+            return lifecycle.guarded(partial(lifecycle.follow, until_running=True))
+        return result
+
+    def poll(self) -> float | None:
+        """Look once at a launch that has started, for programs that do their own waiting.
+
+        Returns the seconds until the next poll, or None when it is time to call `wait`.
+        """
+        if not (so_far := self._lifecycle.result) or so_far.outcome is not Outcome.STARTED:
+            return None
+        if not self._poller:  # Its client does not wait through an outage: the caller does.
+            self._poller = self._new_lifecycle(
+                self._fields.model_copy(update={"outage_timeout": 0})
+            )
+            self._poller.resume(so_far)
+        if (gap := self._poller.poll()) is None:
+            self.close()
+        return gap
+
+    def close(self) -> None:
+        """Let go of the connection that `poll` keeps open. Other calls leave none."""
+        if self._poller:
+            self._poller.close()
 
     def wait(self) -> Result:
         """Follow the job to its end, starting it first if that has not been done."""
@@ -84,22 +116,23 @@ class Launch:
 
     def watch(self, schedule_id: str | None = None) -> Result:
         """Follow a run by its id, its schedule's, the field `launch_id`, or else the latest."""
-        watcher = self._new_lifecycle(watching=True)  # Another's run must never pass for ours.
+        # It has a lifecycle of its own, so that another's run can never pass for ours.
+        watcher = self._new_lifecycle(self._fields, watching=True)
         return watcher.guarded(lambda: watcher.watch(schedule_id))
 
     def cancel(self, signal: int = signals.SIGTERM) -> None:
         """Make the current or next call return within 5 s, with the exit code 128 + `signal`."""
         self._caller.cancel.request(signal)
 
-    def _new_lifecycle(self, *, watching: bool) -> Lifecycle:
-        fields, caller = self._fields, self._caller
+    def _new_lifecycle(self, connection: Fields, *, watching: bool = False) -> Lifecycle:
+        caller = self._caller
         timer = Timer(self._clock, caller.cancel)
         journal = Journal(timer, self._on_event, caller.labels)
         return Lifecycle(
-            fields,
-            lambda: open_scheduler(fields, caller, timer, journal.log),
+            self._fields,
+            lambda: open_scheduler(connection, caller, timer, journal.log),
             timer,
             journal,
+            caller,
             watching=watching,
-            unfinished=caller.unfinished,
         )

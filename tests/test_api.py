@@ -149,3 +149,64 @@ def test_a_result_survives_plain_json(xsa, dry_run):
     result = Launch(fields, clock=rig.clock).run()
     assert Result.from_json(result.to_json()) == Result.from_json(json.loads(result.to_json()))
     assert Result.from_json(result.to_json()) == result
+
+
+def handed_over(rig, **more):
+    """A launch that goes on from another's result, as a second process would."""
+    fields = rig.fields(launch_id="night", **more)
+    started = Launch(fields, clock=rig.clock).start(until_running=True)
+    assert (started.outcome, len(rig.executions)) == ("started", 1)
+    return Launch(fields, resume=Result.from_json(started.to_json()), clock=rig.clock)
+
+
+def poll_to_the_end(rig, launch):
+    """Returns how many polls it took. None of them may wait."""
+    for count in range(1, 9999):
+        before = rig.clock.now()
+        gap = launch.poll()
+        assert rig.clock.now() == before
+        if gap is None:
+            return count
+        rig.clock.sleep(gap)
+    raise AssertionError("it polls for ever")
+
+
+@pytest.mark.parametrize(("state", "code"), [("SUCCESS", 0), ("ERROR", 1), ("UNKNOWN", 22)])
+def test_a_resumed_launch_polls_at_the_usual_pace_and_gives_the_same_verdict(either, state, code):
+    usual = CRON | {"active": False, "ran": [{"ago": 9999, "duration": 600}]}
+    rig = either(schedules=[usual], fire_delay=20, runs=[{"duration": 600, "result": state}])
+    launch = handed_over(rig)
+    assert poll_to_the_end(rig, launch) < 80
+    result = launch.wait()
+    assert (result.exit_code, result.started_job, len(rig.executions)) == (code, True, 1)
+    assert 620 < rig.clock.now() < 640
+
+
+def test_polls_outlast_an_outage_without_waiting_in_it(over_http):
+    rig = over_http(runs=[{"duration": 600}])
+    launch = handed_over(rig)
+    rig.fault(status=502, lasts=300)
+    poll_to_the_end(rig, launch)
+    assert (rig.clock.now() > 600, launch.wait().exit_code, rig.mock.open_sessions) == (True, 0, 0)
+
+
+def test_polls_give_up_after_the_outage_timeout(over_http):
+    rig = over_http(runs=[{"duration": 9000}])
+    launch = handed_over(rig)
+    rig.fault(status=502, times=None)
+    poll_to_the_end(rig, launch)
+    assert (880 < rig.clock.now() < 905, launch.wait().exit_code) == (True, 22)
+
+
+def test_a_resumed_launch_whose_schedule_is_gone_starts_nothing(either):
+    rig = either(runs=[{"duration": 600}])
+    launch = handed_over(rig)
+    rig.schedules[0].job.schedules.clear()
+    assert (launch.wait().exit_code, len(rig.executions)) == (22, 1)
+
+
+def test_a_resumed_launch_aborts_its_own_run_on_a_cancel(abap):
+    rig = abap(runs=[{"duration": 600}])
+    launch = handed_over(rig)
+    launch.cancel()
+    assert (launch.wait().exit_code, rig.executions[0].aborted) == (143, True)

@@ -190,7 +190,11 @@ def _is_unfinished(run: Run) -> bool:
 def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step | None:
     """What the launch id's latest attempt means for this launch. None: a new attempt."""
     lost = request.unfinished
-    if lost and lost not in snapshot.ids and not request.asks_again_after(lost):
+    if (
+        lost
+        and all(run.id != lost for _, run in snapshot.attempts)
+        and not request.asks_again_after(lost)
+    ):
         return Forgotten(lost)
     if not (own := snapshot.latest(request.launch)):
         return None

@@ -41,29 +41,35 @@ class Follower:
         self._since = 0.0  # When we first saw the run in that state.
         self._origin = 0.0  # When it got there, as well as we can tell.
         self._last_pending = -math.inf
+        self._last_chance = timer.now() + fields.start_timeout + fields.stale_after
         self._withdrew = self._has_begun = False
 
-    def follow(self) -> str:
+    def follow(self, *, until_running: bool = False) -> str:
         """Poll until the end. Returns why we withdrew the run, if we did."""
-        fields, timer = self._fields, self._timer
+        while True:
+            gap, state = self.step(), self.run.state
+            if until_running and state is State.RUNNING:
+                return ""
+            if gap is not None:
+                self._journal.sleep(gap, state.name.lower())
+            elif state is not State.PENDING or self._tracker.watching or self._withdrew:
+                self.read_log()
+                return ""
+            elif self.withdraw(_TIME_TO_SETTLE) is State.WITHDRAWN:
+                limit = span(self._fields.start_timeout)
+                return f"The scheduler did not fire the job within {limit}: check its health."
+
+    def step(self) -> float | None:
+        """Poll once. Returns the seconds until the next poll, or None if waiting is pointless."""
+        fields, state = self._fields, self.poll()
         patience = {  # How long each state may last. The others are final.
             State.PENDING: fields.start_timeout,
             State.RUNNING: fields.stale_after,
             State.UNREADABLE: fields.outage_timeout,
             State.UNCONFIRMED: math.inf,  # It passes within the system's time to show.
         }
-        last_chance = timer.now() + fields.start_timeout + fields.stale_after
-        while True:
-            state = self.poll()
-            left = min(self._since + patience.get(state, 0), last_chance) - timer.now()
-            if left > 0:
-                self._journal.sleep(min(self._gap(), left), state.name.lower())
-            elif state is not State.PENDING or self._tracker.watching or self._withdrew:
-                self.read_log()
-                return ""
-            elif self.withdraw(_TIME_TO_SETTLE) is State.WITHDRAWN:
-                late = f"The scheduler did not fire the job within {span(fields.start_timeout)}"
-                return f"{late}: check its health."
+        left = min(self._since + patience.get(state, 0), self._last_chance) - self._timer.now()
+        return min(self._gap(), left) if left > 0 else None
 
     def poll(self) -> State:
         return self.see(self._scheduler.poll(self.run))

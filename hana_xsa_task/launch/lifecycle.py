@@ -6,13 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from signal import SIGINT
 
-from ..model.errors import Failure, Invalid, catch_all
-from ..model.result import Outcome, Result, Verdict, cancelled
+from ..model.errors import Failure, Invalid, Outage, catch_all
+from ..model.result import Outcome, Progress, Result, Verdict, cancelled
 from ..model.runs import Run, State
 from ..model.scheduler import Scheduler
 from ..output.text import ref, span
+from ..settings.caller import Caller
 from ..settings.fields import Fields
-from ..timing.timer import HostError, Interrupted, Timer
+from ..timing.timer import HostError, Interrupted, Overdue, Timer
 from . import messages, watch
 from .detect import Detector
 from .flow import Starter
@@ -23,6 +24,7 @@ from .state import Tracker
 from .stop import GRACE, stop
 from .verdict import Judge
 
+_LONGEST_BACK_OFF = 15
 _SIGHUP = 1  # Windows has no such signal, and so no name for it.
 
 
@@ -35,9 +37,9 @@ class Lifecycle:
         connect: Callable[[], Scheduler],
         timer: Timer,
         journal: Journal,
+        caller: Caller,
         *,
         watching: bool = False,
-        unfinished: str | None = None,
     ) -> None:
         self._fields = fields
         self._connect = connect
@@ -47,7 +49,10 @@ class Lifecycle:
         self._judge = Judge(fields, journal, self._tracker)
         self._deadline = timer.now() + (fields.timeout or math.inf)
         self._scheduler: Scheduler | None = None
-        self._unfinished = unfinished
+        self._caller = caller
+        self._resumed: Result | None = None
+        self._polling: Follower | None = None
+        self._failing_since = math.inf
         self._earlier: list[float] = []
         self._starter: Starter | None = None
         self.result: Result | None = None
@@ -58,7 +63,9 @@ class Lifecycle:
         fields, journal, tracker = self._fields, self._journal, self._tracker
         journal.learn(launch_id=fields.launch_id or os.urandom(8).hex())
         scheduler = self._open()
-        self._starter = Starter(fields, scheduler, self._timer, journal, tracker, self._unfinished)
+        self._starter = Starter(
+            fields, scheduler, self._timer, journal, tracker, self._caller.unfinished
+        )
         launch = f"Launch {journal.progress.launch_id} of {fields.job_name}"
         journal.tell("launch", f"{launch} on {scheduler.host}.")
         snapshot = self._starter.start()
@@ -73,15 +80,41 @@ class Lifecycle:
             return self._report_earlier_attempt(tracker.run)
         if then_follow:
             return self.follow()
-        if tracker.twins:
-            return self._judge.verdict()
-        follow = f"Follow it with: {messages.watch_command(fields, journal.progress)}"
-        return Verdict(Outcome.STARTED, "The job is under way.", follow)
+        return self._judge.verdict() if tracker.twins else self._under_way()
 
-    def follow(self) -> Verdict:
+    def resume(self, started: Result) -> None:
+        """Go on from where a launch had `started`, perhaps in another process. Sends nothing."""
+        log = self._journal.log
+        self._journal.learn(**{name: getattr(started, name) for name in vars(Progress())})
+        log.warnings += started.warnings
+        log.for_last_line += [each for each in log.warnings if each in started.status_description]
+        self._tracker.listed(has_attempt=True)
+        self.result = self._resumed = started
+
+    def poll(self) -> float | None:
+        """The seconds until the next poll. None: `follow` has a verdict, or has to act."""
+        fields, timer = self._fields, self._timer
+        timer.restart(self._deadline)
+        try:
+            with catch_all(self._journal.log), timer.at_most(2 * fields.request_timeout):
+                self._polling = self._polling or self._follower(self._run())
+                gap = self._polling.step()
+        except (Outage, Overdue) as trouble:
+            self._failing_since = min(self._failing_since, timer.now())
+            lasted, asked = timer.now() - self._failing_since, getattr(trouble, "retry_after", 0)
+            gap = max(min(1 + lasted / 2, _LONGEST_BACK_OFF), asked)
+            return gap if lasted + gap < fields.outage_timeout else None
+        except (Invalid, Failure, Interrupted):
+            return None
+        self._failing_since = math.inf
+        return gap
+
+    def follow(self, *, until_running: bool = False) -> Verdict:
         tracker = self._tracker
+        withdrew = self._follower(self._run()).follow(until_running=until_running)
         assert tracker.run
-        withdrew = self._follower(tracker.run).follow()
+        if until_running and tracker.run.state is State.RUNNING:
+            return self._under_way()
         parts = self._fields, self._open(), self._timer, self._journal, tracker
         Detector(*parts).at_the_end(tracker.run)
         self._follow_twins()
@@ -115,6 +148,8 @@ class Lifecycle:
                 verdict = work()
         except Invalid as invalid:
             verdict = Verdict(Outcome.INVALID, invalid.explain())
+            if self._resumed:  # "Nothing was changed" would hide a job that is running.
+                verdict = self._judge.verdict(Failure(invalid.explain("")))
         except Failure as failure:
             verdict = self._judge.verdict(failure)
         except Interrupted as interrupted:
@@ -127,9 +162,20 @@ class Lifecycle:
                 raise error.__cause__ from None
             raise
         finally:
-            self._clean_up()
+            self.close()
         self.result = self._journal.result(verdict, self._tracker)
         return self.result
+
+    def _run(self) -> Run:
+        if self._resumed and not self._tracker.run:
+            run, self._earlier = watch.find_again(self._resumed, self._open(), self._timer)
+            self._tracker.resume(run, ours=bool(self._resumed.started_job))
+        assert self._tracker.run
+        return self._tracker.run
+
+    def _under_way(self) -> Verdict:
+        command = messages.watch_command(self._fields, self._journal.progress)
+        return Verdict(Outcome.STARTED, "The job is under way.", f"Follow it with: {command}")
 
     def _follower(self, run: Run) -> Follower:
         parts = self._fields, self._open(), self._timer, self._journal, self._tracker
@@ -166,9 +212,14 @@ class Lifecycle:
         self._timer.wind_down(GRACE)
         try:
             with catch_all(self._journal.log):
+                if self._resumed:
+                    self._run()
                 if self._scheduler:
                     parts = self._fields, self._scheduler, self._timer, self._journal, self._tracker
-                    done = stop(*parts, may_abort=signal not in (None, _SIGHUP))
+                    may_abort = self._caller.may_abort and signal not in (None, _SIGHUP)
+                    done = stop(*parts, may_abort=may_abort)
+        except Invalid as invalid:
+            failure = Failure(invalid.explain(""))
         except Failure as error:
             failure = Failure(error.what)
         except Interrupted:
@@ -179,7 +230,7 @@ class Lifecycle:
         self._timer.cancel.signal = None  # It has been served, and must not end the next call.
         return cancelled(signal, verdict.message, verdict.command)
 
-    def _clean_up(self) -> None:
+    def close(self) -> None:
         self._timer.wind_down(GRACE)
         if self._starter:
             self._starter.clean_up()

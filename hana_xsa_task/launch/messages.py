@@ -115,8 +115,9 @@ def refusal(fields: Fields, step: Conflict | Forgotten) -> Verdict:
         return Verdict(
             Outcome.UNKNOWN,
             f"An earlier try started schedule {step.schedule_id}, which has disappeared from the "
-            "scheduler. The job may be running or may have run, so this try started nothing. Check "
-            f"the application, and only then set {ref('run_again_after')} to {step.schedule_id}.",
+            "scheduler or lost its marker. The job may be running or may have run, so this try "
+            "started nothing. Check the application, and only then set "
+            f"{ref('run_again_after')} to {step.schedule_id}.",
         )
     run, id = step.run, step.run.schedule_id
     if run.state is State.SUCCEEDED:

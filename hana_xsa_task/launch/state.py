@@ -94,5 +94,8 @@ class Tracker:
             twins = {twin.id: twin for twin in (*state.twins, run)}
             self.state = state._replace(twins=tuple(twins.values()))
 
+    def resume(self, run: Run, *, ours: bool) -> None:
+        self.state = Tracking(run, ours)
+
     def unmarked(self) -> None:
         self.marked = False

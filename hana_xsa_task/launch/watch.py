@@ -1,8 +1,13 @@
-"""Finding the run that `watch` is to follow."""
+"""Finding a run that exists: for `watch`, or for a launch that another process began."""
 
-from ..model.result import Outcome, Verdict
+from dataclasses import replace
+
+from ..model.result import Outcome, Result, Verdict
 from ..model.runs import Run, Snapshot, State
+from ..model.scheduler import Scheduler
 from ..settings.fields import Fields
+from ..timing.retries import until_found
+from ..timing.timer import Timer
 from .decide import is_live
 
 
@@ -24,6 +29,23 @@ def find(snapshot: Snapshot, wanted: str | None, launch: str) -> Run | None:
         if each.id.lower() == wanted
     ]
     return next(reversed(found or awaited), None)
+
+
+def find_again(started: Result, scheduler: Scheduler, timer: Timer) -> tuple[Run, list[float]]:
+    """The run that a launch has `started`, and the durations of those before it."""
+    id, launch = started.schedule_id or "", scheduler.traits.launch_key(started.launch_id or "")
+
+    def look() -> Snapshot | None:
+        listed = scheduler.snapshot(started.job_name or "")
+        return listed if id in listed.ids else None
+
+    if not (listed := until_found(look, scheduler.traits.time_to_show, timer)):
+        return Run(job_id=started.job_id or "", schedule_id=id, state=State.UNREAD).vanished(), []
+    snapshot = scheduler.with_states(listed, launch=launch, live=False)
+    run = next(run for run in snapshot.runs if run.id == id)
+    if started.started_at and not run.started:  # A run once seen is never forgotten.
+        run = replace(run, state=State.RUNNING, run_id=started.run_id)
+    return run, snapshot.durations(run.key)
 
 
 def not_found(fields: Fields, wanted: str | None) -> Verdict:

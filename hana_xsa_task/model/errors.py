@@ -27,6 +27,7 @@ class Failure(Exception):
 
     status = 0
     """The HTTP status behind it, if there is one."""
+    retry_after = 0.0
 
     def __init__(self, what: str, advice: str = "", *, unclear: bool = False) -> None:
         super().__init__(what)
@@ -44,8 +45,6 @@ class Failure(Exception):
 
 class Unavailable(Failure):
     """Trying again may help, but not before `retry_after` seconds."""
-
-    retry_after = 0.0
 
 
 class Outage(Failure):

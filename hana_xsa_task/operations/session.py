@@ -145,7 +145,7 @@ class Session:
         """An ordinary launch, with no data, of a job that is not busy."""
         given = {name: value for name, value in self._fields if name in _OF_A_TRIAL}
         fields = Fields.model_construct(**given, job_name=job_name or "", if_running="fail")
-        launch = Lifecycle(fields, lambda: self._scheduler, self._timer, self._journal)
+        launch = Lifecycle(fields, lambda: self._scheduler, self._timer, self._journal, Caller())
         try:
             return launch.guarded(partial(launch.start, then_follow=True))
         finally:

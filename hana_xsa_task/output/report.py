@@ -26,7 +26,7 @@ class Report:
         write(sys.stderr, printable(text) + "\n")
 
     def answer(self, answer: Result | Page) -> None:
-        lines = answer.lines if isinstance(answer, Page) else _dashboard(answer)
+        lines = answer.lines if isinstance(answer, Page) else dashboard(answer)
         write_pieces(sys.stdout, (printable(line) + "\n" for line in lines))
         if isinstance(answer, Result):
             self.verdict(answer)
@@ -41,7 +41,7 @@ def verdict(result: Result) -> str:
     return f"{result.outcome} (exit {result.exit_code}): {result.status_description}"
 
 
-def _dashboard(result: Result) -> Iterator[str]:
+def dashboard(result: Result) -> Iterator[str]:
     if not result.run_id:
         return
     facts = {

@@ -22,5 +22,7 @@ class Caller:
 
     If the scheduler no longer lists it, the launch starts nothing unless it is told to run again.
     """
+    may_abort: bool = True
+    """Whether a cancel may abort a job that is running."""
     inherited: Collection[str] = ()
     """The fields that came from the environment, and so may be meant for another system."""

@@ -36,7 +36,7 @@ def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Ti
     def give_up(state: RetryCallState) -> NoReturn:
         failure, tried = _failure(state), span(timer.now() - began)
         outage = Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
-        outage.status = failure.status
+        outage.status, outage.retry_after = failure.status, failure.retry_after
         raise outage
 
     return Retrying(

@@ -1,0 +1,230 @@
+"""The operator: a task instance as a launch. The rules, waits and verdicts are the core's."""
+
+import inspect
+import json
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from airflow.sdk import BaseHook, BaseOperator, conf
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+
+from ..api import Launch
+from ..model.errors import Invalid
+from ..model.result import Event, Outcome, Result
+from ..output.report import dashboard, verdict
+from ..output.text import printable
+from ..settings.caller import Caller
+from ..settings.fields import DATA_SOURCES, FIELDS, Fields
+from ..timing.timer import Cancel
+from .connection import fields_of
+from .memory import Memory, forget
+from .trigger import HanaXsaTrigger
+
+Init = TypeVar("Init", bound=Callable[..., None])
+
+# The Connection and the task instance give these. With `run_again`, a retry could repeat a success.
+_NOT_FOR_TASKS = {
+    "base_url", "user", "password", "service_key", "launch_id", "run_again", "json", "log_level",
+}  # fmt: skip
+_FOR_TASKS = [name for name in FIELDS if name not in _NOT_FOR_TASKS]
+_TEMPLATED = ("job_name", "data", "set", "set_json", "overlap_key", "run_again_after")
+_LARGEST_XCOM = 1 << 20
+
+
+def _taking_fields(init: Init) -> Init:
+    """Airflow reads the signature for `partial`, `expand` and `default_args`."""
+    *named, rest = inspect.signature(init).parameters.values()
+    more = [name for name in _FOR_TASKS if name != "job_name"]
+    fields = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in more
+    ]
+    init.__signature__ = inspect.Signature([*named, *fields, rest])  # type: ignore[attr-defined]
+    return init
+
+
+class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
+    """Runs a job once for each task instance. It also takes the launch's fields by name.
+
+    `abort_on_kill`: stopping the task aborts a running job, where the system can.
+    `deferrable`: the triggerer follows the run once it has begun.
+    """
+
+    template_fields = _TEMPLATED
+
+    @_taking_fields
+    def __init__(
+        self,
+        *,
+        conn_id: str,
+        job_name: str,
+        abort_on_kill: bool = False,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        **others: Any,
+    ) -> None:
+        given = {name: others.pop(name, None) for name in _FOR_TASKS} | {"job_name": job_name}
+        super().__init__(**others)
+        self.conn_id = conn_id
+        self.abort_on_kill = abort_on_kill
+        self.deferrable = deferrable
+        for name in _TEMPLATED:
+            setattr(self, name, given.pop(name))
+        self.untemplated = given
+        self.on_success_callback: list[Any] = [_forget_if_recorded, *self.on_success_callback]
+        self._cancel = Cancel()
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        given = self.untemplated | {name: getattr(self, name) for name in _TEMPLATED}
+        given = {name: value for name, value in given.items() if value is not None}
+        if not str(given.get("run_again_after", "")).strip():  # A template may be left in place.
+            given.pop("run_again_after", None)
+        given["launch_id"] = _launch_id(context)
+        fields, began = self._fields(given), time.time()
+        if fields.dry_run:
+            return self._report(self._launch(fields).run(), context)
+        is_first_try = (
+            not (known := Memory.load(given["launch_id"])) and context["ti"].try_number == 1
+        )
+        memory = self._recall(known, fields, context).save()
+        again = " ".join(filter(None, [memory.green, fields.run_again_after])) or None
+        launch = self._launch(fields.model_copy(update={"run_again_after": again}), memory)
+        result = launch.start(until_running=self.deferrable and fields.wait)
+        if is_first_try and result.attempt and result.started_job is False and not result.exit_code:
+            forget(memory.launch_id)
+            raise _cannot_tell("This task instance is new, but its launch id has a run already")
+        if not fields.wait:
+            return self._finish(result, context)
+        if self.deferrable and result.outcome is Outcome.STARTED and not self._cancel.signal:
+            self._defer(fields, given, result, began)
+        return self._finish(launch.wait(), context)
+
+    def execute_complete(
+        self,
+        context: Any,
+        event: object,
+        fields: dict[str, Any],
+        started: dict[str, Any],
+        ends: dict[str, float],
+    ) -> dict[str, Any]:
+        left = {name: max(end - time.time(), 0.001) for name, end in ends.items()}
+        if left.get("execution_timeout", 1) <= 0.001:
+            self.log.error("The execution_timeout is over.")
+            self.on_kill()
+        resumed = self._fields(fields | {"timeout": left.get("timeout")})
+        return self._finish(self._launch(resumed, resume=Result.from_json(started)).wait(), context)
+
+    def on_kill(self) -> None:
+        """Airflow's SIGTERM handler raises nothing, so it is the launch that must end the task."""
+        self._cancel.request(signal.SIGTERM)
+
+    def _fields(self, given: dict[str, Any]) -> Fields:
+        try:
+            return fields_of(BaseHook.get_connection(self.conn_id), given)
+        except Invalid as invalid:
+            raise AirflowFailException(f"invalid (exit 20): {invalid}") from None
+
+    def _recall(self, known: Memory | None, fields: Fields, context: Any) -> Memory:
+        """What the tries before this one have left, or else the success that has been cleared."""
+        ti, memory = context["ti"], known or Memory(launch_id=fields.launch_id or "")
+        was_just_cleared = ti.try_number == ti.max_tries - (self.retries or 0) + 1
+        if memory.reported and was_just_cleared:
+            forget(memory.launch_id)
+            raise _cannot_tell("The job has succeeded, but Airflow may not have recorded that")
+        if known or ti.try_number == 1:
+            return memory
+        before = Launch(fields, caller=Caller(cancel=self._cancel)).watch()
+        if before.outcome is Outcome.SUCCEEDED:
+            self.log.info("The task was cleared after a success, so the job is run again.")
+            return replace(memory, green=before.schedule_id)
+        # Going on in doubt could take a success that was cleared for this try's own.
+        if before.schedule_id:
+            named = before.schedule_id.lower() in (fields.run_again_after or "").lower().split()
+            is_certain = named or before.outcome in (Outcome.FAILED, Outcome.NOT_STARTED)
+        else:
+            is_certain = before.job_id is not None  # The job was listed, with no such launch.
+        if not is_certain:
+            self._report(before, context)
+        return memory
+
+    def _launch(
+        self, fields: Fields, memory: Memory | None = None, resume: Result | None = None
+    ) -> Launch:
+        def tell(event: Event) -> None:
+            if event.kind != "warning":  # Warnings reach the task's log as diagnostics.
+                self.log.info("%s", printable(event.message))
+            if memory and event.kind in ("started", "attached", "withdrawn"):
+                memory.save(unfinished=None if event.kind == "withdrawn" else event.schedule_id)
+
+        unfinished = memory.unfinished if memory else None
+        caller = Caller(cancel=self._cancel, may_abort=self.abort_on_kill, unfinished=unfinished)
+        return Launch(fields, on_event=tell, resume=resume, caller=caller)
+
+    def _defer(self, fields: Fields, given: dict[str, Any], result: Result, began: float) -> None:
+        """Airflow does not count the time in the triggerer against `execution_timeout`."""
+        execution_timeout = self.execution_timeout and self.execution_timeout.total_seconds()
+        limits = {"timeout": fields.timeout, "execution_timeout": execution_timeout}
+        ends = {name: began + seconds for name, seconds in limits.items() if seconds}
+        needed = given.keys() - {*DATA_SOURCES, "set", "set_json", "timeout"}
+        stored, started = (
+            fields.model_dump(mode="json", include=needed),
+            json.loads(result.to_json()),
+        )
+        until = min(ends.values(), default=None)
+        self.defer(
+            trigger=HanaXsaTrigger(self.conn_id, stored, started, until, self.abort_on_kill),
+            method_name="execute_complete",
+            kwargs={"fields": stored, "started": started, "ends": ends},
+        )
+
+    def _finish(self, result: Result, context: Any) -> dict[str, Any]:
+        launch_id = _launch_id(context)
+        if result.outcome in (Outcome.FAILED, Outcome.SKIPPED):
+            forget(launch_id)
+        elif not result.exit_code:
+            (Memory.load(launch_id) or Memory(launch_id=launch_id)).save(reported=True)
+        return self._report(result, context)
+
+    def _report(self, result: Result, context: Any) -> dict[str, Any]:
+        """Print the log and the verdict, and return the XCom or raise what the outcome is here."""
+        if lines := "\n".join(map(printable, dashboard(result))):
+            self.log.info("%s", lines)
+        self.log.info("%s", last := printable(verdict(result)))
+        if len(text := result.to_json()) > _LARGEST_XCOM:
+            warnings = (*result.warnings, "The job's log is too large for an XCom.")
+            text = replace(result, log=(), warnings=warnings).to_json()
+        document: dict[str, Any] = json.loads(text)
+        if not result.exit_code and result.outcome is not Outcome.SKIPPED:
+            return document
+        if self.do_xcom_push:
+            context["ti"].xcom_push("return_value", document)
+        errors = {Outcome.SKIPPED: AirflowSkipException, Outcome.INVALID: AirflowFailException}
+        raise errors.get(result.outcome, AirflowException)(last)
+
+
+def _launch_id(context: Any) -> str:
+    """In a loop, each iteration is a task instance of its own."""
+    ti, loop = context["ti"], context.get("loop")
+    parts = [ti.dag_id, ti.task_id, ti.run_id, ti.map_index, *([loop.index] if loop else [])]
+    return "/".join(quote(str(part), safe=":+") for part in parts)
+
+
+def _forget_if_recorded(context: Any) -> None:
+    """Airflow also calls this for a task that somebody marked as failed a moment before."""
+    ti = context["ti"]
+    states = ti.get_task_states(ti.dag_id, ti.map_index, [ti.task_id], run_ids=[ti.run_id])
+    if (
+        set(states.get(ti.run_id, {}).values()) == {"success"}
+        and not ti.task.untemplated["dry_run"]
+    ):
+        forget(_launch_id(context))
+
+
+def _cannot_tell(why: str) -> Exception:
+    error: Exception = AirflowFailException(
+        f"{why}, so it is not safe to tell whether the job is to run again. Nothing was started. "
+        "Clear this task to run the job again, or mark it as a success."
+    )
+    return error
