@@ -1,9 +1,10 @@
 """What a launch tells the world: events on the way, and one result."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 from signal import Signals
 from typing import Any, Literal, NamedTuple
 
@@ -157,7 +158,11 @@ class Result(Progress):
     @classmethod
     def from_json(cls, document: str | Mapping[str, Any]) -> "Result":
         """From the text of `to_json`, or from that text parsed."""
-        from pydantic import TypeAdapter
+        return _reader()(json.loads(document) if isinstance(document, str) else document)
 
-        plain = json.loads(document) if isinstance(document, str) else document
-        return TypeAdapter(cls).validate_python(plain)
+
+@cache
+def _reader() -> Callable[[Any], Result]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Result).validate_python
