@@ -154,3 +154,17 @@ def test_bad_input_changes_nothing(xsa, arguments):
 def test_run_needs_a_job_user_before_it_writes(xsa):
     ran = xsa(system=ABAP).cli("check", JOB, "--run", "--json", HANA_XSA_JOB_USER="")
     assert (ran.code, "--job-user" in json.dumps(ran.json)) == (20, True)
+
+
+def test_a_cancel_during_the_trial_fails_no_assumption_and_says_what_became_of_the_job(xsa):
+    rig = xsa(runs=[{"duration": 600}])
+    rig.cancel_after(60)
+    ran = rig.cli("check", JOB, "--run")
+    assert (ran.code, "fails" in ran.out, "still running" in ran.err) == (1, False, True)
+
+
+@pytest.mark.parametrize("job", [{"active": False}, {"description_limit": 40}], ids=str)
+def test_a_job_that_cannot_run_or_keep_a_claim_is_not_started(xsa, job):
+    rig = xsa(**job)
+    assert "start" in results(rig.cli("check", JOB, "--run", "--json"), "untested")
+    assert "start" not in rig.actions

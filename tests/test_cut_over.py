@@ -6,7 +6,7 @@ import pytest
 
 from hana_xsa_task import connect
 
-from .rig import ABAP, CRON, FIXTURES, JOB
+from .rig import ABAP, CRON, FIXTURES, JOB, finish
 
 RETIRED = CRON | {"description": "retired", "active": False}
 HOURLY = {"repeat_interval": "1 hour", "fires_in": 3600, "every": 3600}
@@ -129,3 +129,43 @@ def test_bad_input_changes_nothing(landscape, saved):
 
 def test_they_do_not_apply_to_application_jobs(xsa):
     assert xsa(system=ABAP).cli("deactivate", "--all").code == 20
+
+
+def test_a_line_that_is_commented_out_is_not_restored(landscape, saved):
+    landscape.cli("deactivate", JOB, "--save", saved)
+    saved.write_text("# retired: " + saved.read_text())
+    assert (landscape.cli("activate", "--from", saved).code, len(on(landscape))) == (0, 4)
+
+
+def test_a_second_cut_over_into_one_file_does_not_revive_what_was_retired_since(landscape, saved):
+    rig = landscape
+    rig.cli("deactivate", "--all", "--save", saved)
+    assert [rig.cli("activate", "--from", saved).code for _ in range(2)] == [0, 0]
+    rig.cli("deactivate", JOB)
+    before = on(rig)
+    rig.cli("deactivate", "--all", "--save", saved)
+    assert (rig.cli("activate", "--from", saved).code, on(rig)) == (0, before)
+
+
+def test_a_full_disk_leaves_a_file_that_still_leads_back(xsa, saved):
+    """The limit would also cut the files in which Python caches its compiled modules."""
+    resource = pytest.importorskip("resource")
+    rig = xsa(real=True, schedules=[CRON] * 9)
+    before, process = (
+        on(rig),
+        rig.spawn("deactivate", JOB, "--save", saved, PYTHONDONTWRITEBYTECODE="1"),
+    )
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (512, 512))
+    assert (finish(process).code, 0 < len(on(rig)) < 9) == (1, True)
+    assert (rig.cli("activate", "--from", saved).code, on(rig)) == (0, before)
+
+
+@pytest.mark.parametrize("command", ["deactivate", "activate"])
+def test_a_job_that_cannot_be_read_is_named_and_holds_up_no_other(landscape, saved, command):
+    rig, there = landscape, ["deactivate", "--all", "--save", saved]
+    if command == "activate":
+        rig.cli(*there)
+    rig.fault(on="list", about="job1", times=None, status=500)
+    ran = rig.cli(*there) if command == "deactivate" else rig.cli("activate", "--from", saved)
+    assert (ran.code, "left as they are: job1." in ran.err) == (1, True)
+    assert (len(on(rig)), rig.clock.now()) == (1 if command == "deactivate" else 4, 60)

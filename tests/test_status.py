@@ -94,3 +94,28 @@ def test_python_gets_the_same(over_http):
     with connect(rig.fields(), clock=rig.clock) as session:
         [job] = session.status()
     assert (job.attention, job.latest.launch_id) == (["failed"], "l1")
+
+
+def test_a_start_that_never_fired_and_was_withdrawn_needs_attention(xsa):
+    rig = xsa(fire_delay=None)
+    rig.run()
+    rig.clock.idle(60)
+    assert rig.cli("status", "--json").json["jobs"][0]["attention"] == ["failed"]
+
+
+def test_a_re_run_under_another_key_resolves_its_failure(xsa):
+    rig = xsa(runs=[BAD, OK])
+    rig.run("--launch-id", "a")
+    rig.run("--launch-id", "a", "--overlap-key", "EMEA")
+    assert rig.cli("status").code == 0
+
+
+def test_a_key_that_needs_attention_has_an_id_to_watch_and_no_other_keys_usual_time(xsa):
+    rig = xsa(runs=[BAD, OK, {"duration": None}])
+    rig.run("--launch-id", "dag/task/run")
+    rig.run("--overlap-key", "EMEA")
+    rig.run("--overlap-key", "APAC", "--no-wait")
+    rig.clock.idle(600)
+    job, failed = rig.cli("status").out.splitlines()[1:]
+    assert job.endswith("runs 10m")
+    assert rig.cli("watch", JOB, "--schedule-id", failed.split()[0]).code == 1

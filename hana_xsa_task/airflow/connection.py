@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..model.errors import Invalid
 from ..settings.fields import Connection, Fields, parse
@@ -27,7 +28,6 @@ def _url(connection: Any) -> str | None:
     """Airflow splits the port off a Connection that is given as a URI."""
     if not (host := (connection.host or "").strip()):
         return None
-    url = host if "://" in host else f"https://{host}"
-    address, mark, query = url.partition("?")
+    parts = urlsplit(host if "://" in host else f"https://{host}")
     port = f":{connection.port}" if connection.port else ""
-    return f"{address.rstrip('/').removesuffix(port)}{port}{mark}{query}"
+    return parts._replace(netloc=parts.netloc.removesuffix(port) + port).geturl()

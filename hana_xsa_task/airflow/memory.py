@@ -25,8 +25,11 @@ class Memory:
 
     @classmethod
     def load(cls, launch_id: str) -> "Memory | None":
-        stored = Variable.get(_key(launch_id), default=None, deserialize_json=True)
-        return None if stored is None else cls(**stored)
+        """`Variable.get` takes an error of Airflow's API for absence, and `keys` does not."""
+        key = _key(launch_id)
+        return (
+            cls(**Variable.get(key, deserialize_json=True)) if key in Variable.keys(key) else None
+        )
 
     def save(self, **changes: Any) -> "Memory":
         changed = replace(self, **changes)

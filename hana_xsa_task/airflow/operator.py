@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import quote
 
 from airflow.sdk import BaseHook, BaseOperator, conf
@@ -92,9 +92,12 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         again = " ".join(filter(None, [memory.green, fields.run_again_after])) or None
         launch = self._launch(fields.model_copy(update={"run_again_after": again}), memory)
         result = launch.start(until_running=self.deferrable and fields.wait)
-        if is_first_try and result.attempt and result.started_job is False and not result.exit_code:
-            forget(memory.launch_id)
-            raise _cannot_tell("This task instance is new, but its launch id has a run already")
+        if result.attempt and result.started_job is False and not result.exit_code:
+            # Somebody may have marked the task as a success by hand before clearing it.
+            if is_first_try:
+                _cannot_tell(memory, "This task instance is new, but its launch id has a run")
+            if result.outcome is Outcome.SUCCEEDED and self._was_just_cleared(context):
+                _cannot_tell(memory, "The job succeeded after the last try had been stopped")
         if not fields.wait:
             return self._finish(result, context)
         if self.deferrable and result.outcome is Outcome.STARTED and not self._cancel.signal:
@@ -129,14 +132,14 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
     def _recall(self, known: Memory | None, fields: Fields, context: Any) -> Memory:
         """What the tries before this one have left, or else the success that has been cleared."""
         ti, memory = context["ti"], known or Memory(launch_id=fields.launch_id or "")
-        was_just_cleared = ti.try_number == ti.max_tries - (self.retries or 0) + 1
-        if memory.reported and was_just_cleared:
-            forget(memory.launch_id)
-            raise _cannot_tell("The job has succeeded, but Airflow may not have recorded that")
+        if memory.reported and self._was_just_cleared(context):
+            _cannot_tell(memory, "The job has succeeded, but Airflow may not have recorded that")
         if known or ti.try_number == 1:
             return memory
         before = Launch(fields, caller=Caller(cancel=self._cancel)).watch()
         if before.outcome is Outcome.SUCCEEDED:
+            if not self._was_just_cleared(context):
+                _cannot_tell(memory, "The job has succeeded, and this retry has no record of why")
             self.log.info("The task was cleared after a success, so the job is run again.")
             return replace(memory, green=before.schedule_id)
         # Going on in doubt could take a success that was cleared for this try's own.
@@ -148,6 +151,11 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         if not is_certain:
             self._report(before, context)
         return memory
+
+    def _was_just_cleared(self, context: Any) -> bool:
+        """Clearing a task gives it all its retries anew."""
+        ti = context["ti"]
+        return bool(ti.try_number == ti.max_tries - (self.retries or 0) + 1)
 
     def _launch(
         self, fields: Fields, memory: Memory | None = None, resume: Result | None = None
@@ -181,8 +189,10 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
 
     def _finish(self, result: Result, context: Any) -> dict[str, Any]:
         launch_id = _launch_id(context)
-        if result.outcome in (Outcome.FAILED, Outcome.SKIPPED):
+        if result.outcome is Outcome.SKIPPED:
             forget(launch_id)
+        elif result.outcome is Outcome.FAILED:
+            Memory(launch_id=launch_id).save()
         elif not result.exit_code:
             (Memory.load(launch_id) or Memory(launch_id=launch_id)).save(reported=True)
         return self._report(result, context)
@@ -222,9 +232,9 @@ def _forget_if_recorded(context: Any) -> None:
         forget(_launch_id(context))
 
 
-def _cannot_tell(why: str) -> Exception:
-    error: Exception = AirflowFailException(
+def _cannot_tell(memory: Memory, why: str) -> NoReturn:
+    forget(memory.launch_id)
+    raise AirflowFailException(
         f"{why}, so it is not safe to tell whether the job is to run again. Nothing was started. "
         "Clear this task to run the job again, or mark it as a success."
     )
-    return error

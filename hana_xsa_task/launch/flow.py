@@ -145,7 +145,7 @@ class Starter:
     def _check(self, snapshot: Snapshot) -> None:
         """Everything that can be checked is checked before the first change."""
         job = snapshot.job
-        if not job.active or (job.expires is not None and job.expires < snapshot.now):
+        if not job.can_run(snapshot.now):
             why = "past its end time" if job.active else "inactive"
             advice = "Change that in the dashboard."
             raise Failure(f"Job {job.name} is {why}, so no schedule of it fires.", advice)

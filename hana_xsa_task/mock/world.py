@@ -108,6 +108,13 @@ class World:
     def switch(self, schedule: Schedule, active: bool) -> None:
         was_active, schedule.active, schedule.modified = schedule.active, active, self.now
         if active and not was_active:
+            # SAP documents only of an interval that it makes up at once for a missed run.
+            if (
+                schedule.rule[0] in ("cron", "repeatAt")
+                and schedule.due
+                and schedule.due < self.now
+            ):
+                schedule.due = self.now + (schedule.due - self.now) % (schedule.every or 86400)
             self._arm(schedule)
 
     def finish(self, schedule: Schedule, run: Execution, result: str | None, log: str) -> None:

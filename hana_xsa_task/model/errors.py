@@ -55,6 +55,10 @@ class LoginRefused(Failure):
     """The scheduler, its token service or a proxy refused credentials. They get no second try."""
 
 
+class NoSuchJob(Failure):
+    """The scheduler has no job of that name."""
+
+
 class TlsRejected(Failure):
     """We do not trust the server's certificate, or it refused the TLS connection."""
 

@@ -72,6 +72,9 @@ class Job:
     active: bool = True
     expires: float | None = None
 
+    def can_run(self, now: float) -> bool:
+        return self.active and (self.expires is None or self.expires >= now)
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Run:

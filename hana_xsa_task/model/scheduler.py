@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 from ..settings.data import Data, Steps
-from .errors import Failure
+from .errors import NoSuchJob
 from .runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot
 
 T = TypeVar("T")
@@ -166,19 +166,21 @@ class Observes(Protocol):
     def observe(self) -> Observer: ...
 
 
-def no_such_job(name: str, host: str, others: Iterable[Job]) -> Failure:
+def no_such_job(name: str, host: str, others: Iterable[Job]) -> NoSuchJob:
     from difflib import get_close_matches
 
     jobs, what = list(others), f"404, Job Not Found: {host} has no job named {name}."
     # A job template that a user saves gets a generated name, and people know only its text.
     if described := [job.name for job in jobs if job.description.casefold() == name.casefold()]:
-        return Failure(what, f"That is the text of {' and '.join(described[:3])}: give that name.")
+        return NoSuchJob(
+            what, f"That is the text of {' and '.join(described[:3])}: give that name."
+        )
     names = {job.name.casefold(): job.name for job in jobs}
     # Registered names have the application's route in front of the file name that people know.
     near = [other for other in names if name.casefold() in other]
     near += get_close_matches(name.casefold(), names)
     nearest = ", ".join([names[other] for other in dict.fromkeys(near)][:3])
-    return Failure(
+    return NoSuchJob(
         what,
         f"Check the job name. The nearest: {nearest}."
         if nearest

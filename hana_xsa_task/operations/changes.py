@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from ..model.errors import Failure, Invalid
 from ..model.runs import Schedule, Snapshot
-from ..model.scheduler import Prunes, Scheduler, SwitchesSchedules
+from ..model.scheduler import Prunes, SwitchesSchedules
 from ..output.text import ref
 from ..timing.timer import Interrupted
+from .reading import JobReader
 from .record import Record, Saved
 
 _NO_SCHEDULES = "this command does not apply to it: it has no schedules to change"
@@ -51,12 +52,13 @@ class Pruning(Change):
 
 
 def deactivate(
-    scheduler: Scheduler, name: str | None, ids: Sequence[str], record: Record | None, dry_run: bool
+    reader: JobReader, name: str | None, ids: Sequence[str], record: Record | None, dry_run: bool
 ) -> Deactivation:
     """Without a `name` it takes every job, and without `ids` every recurring schedule."""
-    if not isinstance(scheduler, SwitchesSchedules):
+    if not isinstance(scheduler := reader.scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
-    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in _snapshots(scheduler, name)]
+    read = reader.one_or_all(name)
+    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in read.snapshots.values()]
     done = Deactivation(dry_run=dry_run)
     todo = []
     for job, schedules in (each for each in plan if each[1]):
@@ -75,14 +77,15 @@ def deactivate(
         for entry, schedule in scheduler.each(switch_off, todo):
             entry.switched_off.append(schedule.id)
             done.deactivated.append(schedule.id)
+        read.require_all()
     return done
 
 
 def activate(
-    scheduler: Scheduler, wanted: Sequence[Saved], *, strict: bool, run_overdue: bool, dry_run: bool
+    reader: JobReader, wanted: Sequence[Saved], *, strict: bool, run_overdue: bool, dry_run: bool
 ) -> Activation:
     """With `strict`, an id that does not exist stops everything; otherwise it is reported."""
-    if not isinstance(scheduler, SwitchesSchedules):
+    if not isinstance(scheduler := reader.scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
     done, schedules, overdue = Activation(dry_run=dry_run), [], []
     by_job: dict[str, dict[str, float | None]] = {}
@@ -90,9 +93,9 @@ def activate(
         by_job.setdefault(saved.job_name, {})[saved.schedule_id.lower()] = saved.due
     for name in () if strict else sorted(by_job.keys() - {job.name for job in scheduler.jobs()}):
         done.missing += by_job.pop(name)
-    snapshots = scheduler.each(scheduler.snapshot, by_job)
-    for snapshot, (name, due) in zip(list(snapshots), by_job.items(), strict=True):
-        existing = {id.lower() for id in snapshot.ids}
+    read = reader.one_or_all(wanted[0].job_name) if strict else reader.read(by_job)
+    for name, snapshot in read.snapshots.items():
+        due, existing = by_job[name], {id.lower() for id in snapshot.ids}
         done.missing += [] if strict else [id for id in due if id not in existing]
         for schedule in _named(snapshot, [id for id in due if strict or id in existing]):
             schedules.append(schedule)
@@ -113,6 +116,7 @@ def activate(
         for schedule in scheduler.each(switch_on, schedules):
             done.already_on += [schedule.id] * schedule.active
             done.activated.append(schedule.id)
+        read.require_all()
         if done.missing:
             raise Failure(
                 f"These schedules no longer exist: {', '.join(done.missing)}.",
@@ -122,15 +126,16 @@ def activate(
 
 
 def prune(
-    scheduler: Scheduler,
+    reader: JobReader,
     name: str | None,
     older_than: float,
     dry_run: bool,
     on_progress: Callable[[int, int], object],
 ) -> Pruning:
-    if not isinstance(scheduler, Prunes):
+    if not isinstance(scheduler := reader.scheduler, Prunes):
         raise Invalid(system=_NO_SCHEDULES)
-    old = [each for s in _snapshots(scheduler, name) for each in scheduler.leftovers(s, older_than)]
+    read = reader.one_or_all(name)
+    old = [each for s in read.snapshots.values() for each in scheduler.leftovers(s, older_than)]
     done, kept, total = Pruning(dry_run=dry_run), [], sum(map(len, old))
 
     def delete(leftovers: list[Schedule]) -> None:
@@ -145,13 +150,9 @@ def prune(
     with _recording_errors(done):
         for _ in scheduler.each(delete, old):
             on_progress(len(kept) + len(done.deleted), total)
+        read.require_all()
     done.kept = len(kept)
     return done
-
-
-def _snapshots(scheduler: Scheduler, name: str | None) -> Iterator[Snapshot]:
-    names = [name] if name else sorted(job.name for job in scheduler.jobs())
-    return scheduler.each(scheduler.snapshot, names)
 
 
 def _switch(scheduler: SwitchesSchedules, schedule: Schedule, *, active: bool) -> None:

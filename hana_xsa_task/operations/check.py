@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..model.errors import Failure, Invalid, LoginRefused, TlsRejected
+from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob, TlsRejected
 from ..model.result import Outcome, Result
 from ..model.runs import Attempt, Job, Reservation, Run, Snapshot, State
 from ..model.scheduler import Observes, Scheduler
@@ -73,12 +73,13 @@ class Checker:
     def check(
         self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
     ) -> CheckReport:
-        """`launch` starts the job once, and is called only if a claim has proved harmless."""
+        """`launch` starts the job once, and is called only if claims have proved to work."""
         snapshots = self._read(job_name)
         if snapshots and write:
             self._claim(snapshots[0].job)
-        if snapshots and launch and self._result("claim_inert") == "holds":
-            self._run(snapshots[0].job, launch())
+        claims_work = self._result("claim_listed") == self._result("claim_inert") == "holds"
+        if snapshots and launch and claims_work:
+            self._run(snapshots[0].job, launch)
         if snapshots:
             self._clock()
         asked = dict.fromkeys(["claim_listed", "claim_inert", "claim_deleted"], (write, "--write"))
@@ -98,12 +99,10 @@ class Checker:
         scheduler, jobs = self._scheduler, self._connect()
         if self._result("login") != "holds":
             return []
-        if job_name and jobs is not None and job_name not in (job.name for job in jobs):
-            raise Invalid(job_name="names no job of this system; `hana-xsa-task jobs` lists them")
         snapshots = []
         for name in [job_name] if job_name else [job.name for job in jobs or ()][:_JOBS_TRIED]:
             with self._trying("schedules"):
-                snapshots.append(snapshot := scheduler.snapshot(name))
+                snapshots.append(snapshot := self._snapshot(name, is_given=bool(job_name)))
                 listed = len(snapshot.runs) + len(snapshot.recurring)
                 self._note(
                     "schedules",
@@ -128,6 +127,14 @@ class Checker:
             with suppress(Failure, Overdue), self._timer.at_most(_PATIENCE):
                 self._observer.probe(snapshot)
         return snapshots
+
+    def _snapshot(self, name: str, *, is_given: bool) -> Snapshot:
+        try:
+            return self._scheduler.snapshot(name)
+        except NoSuchJob:
+            if not is_given:
+                raise
+        raise Invalid(job_name="names no job of this system; `hana-xsa-task jobs` lists them")
 
     def _connect(self) -> list[Job] | None:
         """The first request tells of three assumptions, by how far it gets."""
@@ -263,7 +270,12 @@ class Checker:
                 "claim_deleted", bool(gone), "It is gone." if gone else "It is still listed."
             )
 
-    def _run(self, job: Job, result: Result) -> None:
+    def _run(self, job: Job, launch: Callable[[], Result]) -> None:
+        if not job.can_run(self._scheduler.now()):
+            self._note("start", None, "The job is inactive, or past its end time.")
+            return
+        if (result := launch()).outcome is Outcome.CANCELLED:
+            raise Failure(result.status_description, unclear=True)
         self._causes["start"] = self._causes["result"] = result.status_description
         if result.outcome is Outcome.BUSY:
             self._note("start", None, "The job is busy.")
@@ -275,8 +287,8 @@ class Checker:
                 self._judge_runs(snapshot)
                 key = self._scheduler.traits.launch_key(result.launch_id or "")
                 runs = snapshot.runs_of_latest(key)
-                digest = self._scheduler.traits.digest("{}")
-                whole = [run for run in runs if run.attempt and run.attempt.digest == digest]
+                length = len(self._scheduler.traits.digest(""))
+                whole = [run for run in runs if run.attempt and len(run.attempt.digest) == length]
                 details = {0: "Its marker is cut or lost.", 1: "It made one run, with its marker."}
                 self._note(
                     "start", len(whole) == 1, details.get(len(whole), "It made several runs.")

@@ -1,12 +1,16 @@
 """The file that `deactivate` saves and `activate` restores from.
 
 Each line is a JSON object with `job_name` and `switched_off`, as the result of a `run` has them,
-and `next_run_at`. This is a stored format: every later release must read it.
+and `next_run_at`. A line with `restored` ends a cut-over: once another begins below it, those
+above no longer count. This is a stored format: every later release must read it.
 """
 
+import errno
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +22,7 @@ from ..settings.data import documents
 from ..settings.files import STDIN, read_text
 from ..timing.timer import Timer
 
+_COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _SIZE_LIMIT = 64  # In MB. The result of a run holds the job's log.
 
 
@@ -35,6 +40,18 @@ def load(path: Path | str, timer: Timer) -> list[Saved]:
     return found
 
 
+def note_restored(path: Path | str) -> None:
+    """In a file that `deactivate` saved, so that the next cut-over may use it again."""
+    with suppress(OSError):
+        file = Path(path).expanduser()
+        if (
+            path != STDIN
+            and file.is_file()
+            and re.search(rb'"next_run_at": .*}\s*\Z', file.read_bytes())
+        ):
+            _append(file, {"restored": True})
+
+
 class Record:
     """Making one checks the file, and changes nothing."""
 
@@ -49,7 +66,6 @@ class Record:
                 raise Invalid(save=f"{path} exists, and is not a file that this command saved")
 
     def add(self, job_name: str, schedule: Schedule) -> None:
-        """Appends in one write, so that commands which share the file lose nothing."""
         line = {
             "job_name": job_name,
             "switched_off": [schedule.id],
@@ -57,18 +73,31 @@ class Record:
             "next_run_at": stamp(schedule.due),
         }
         try:
-            with self._path.open("ab") as file:
-                file.write(f"{json.dumps(line)}\n".encode())
-                file.flush()
-                os.fsync(file.fileno())
+            _append(self._path, line)
         except OSError as error:
             raise Failure(f"Cannot write {self._path}: {error.strerror}.") from None
 
 
+def _append(path: Path, document: Mapping[str, object]) -> None:
+    """In one write, so that commands which share the file lose nothing."""
+    line = f"{json.dumps(document)}\n".encode()
+    with path.open("ab", buffering=0) as file:
+        if (written := file.write(line)) < len(line):
+            file.truncate(file.tell() - written)  # Half a line would spoil the whole file.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        os.fsync(file.fileno())
+
+
 def _parse(field: str, text: str) -> list[Saved]:
     """Of a schedule that was saved twice, the later line counts."""
+    found: list[Saved] = []
+    was_restored = False
     try:
-        found = [saved for document in documents(text) for saved in _saved_in(document)]
+        for document in documents(_COMMENT.sub("", text)):
+            if more := list(_saved_in(document)):
+                found, was_restored = [] if was_restored else found, False
+                found += more
+            was_restored |= "restored" in document
     except ValueError as error:
         raise Invalid(**{field: str(error)}) from None
     return list({(saved.job_name, saved.schedule_id): saved for saved in found}.values())

@@ -20,6 +20,7 @@ from ..timing.timer import Timer
 from . import changes, listings, record
 from .check import Checker, CheckReport
 from .fields import OperatorFields
+from .reading import JobReader
 from .status import JobStatus, status
 
 T = TypeVar("T")
@@ -39,6 +40,7 @@ class Session:
         self._journal = Journal(self._timer, None, caller.labels)
         self._log = self._journal.log
         self._scheduler = open_scheduler(fields, caller, self._timer, self._log)
+        self._reader = JobReader(self._scheduler, self._timer, 2 * fields.request_timeout)
 
     def __enter__(self) -> "Session":
         return self
@@ -63,8 +65,8 @@ class Session:
     def status(self, *job_names: str, since: str | timedelta = "24h") -> list[JobStatus]:
         """How these jobs stand, or all. `since` is how far back a failure needs attention."""
         window, names = _parsed(parse_window, since=since), [name.strip() for name in job_names]
-        parts = self._fields, self._timer, self._log.secrets
-        return self._safely(lambda: status(self._scheduler, names, window, *parts))
+        parts = self._fields, self._log.secrets
+        return self._safely(lambda: status(self._reader, names, window, *parts))
 
     def jobs(self, *, schedules: bool = False) -> list[listings.JobEntry]:
         """Every job; with `schedules`, also its recurring and pending schedules and their data."""
@@ -101,7 +103,7 @@ class Session:
         saved = None if save is None else record.Record(save, self._timer)
         dry_run |= self._fields.dry_run
         return self._safely(
-            lambda: changes.deactivate(self._scheduler, name, schedule_ids, saved, dry_run)
+            lambda: changes.deactivate(self._reader, name, schedule_ids, saved, dry_run)
         )
 
     def activate(
@@ -125,7 +127,10 @@ class Session:
             raise Invalid(**{missing: f"is required, unless you give {ref('from_file')}"})
         dry_run |= self._fields.dry_run
         how = {"strict": from_file is None, "run_overdue": run_overdue, "dry_run": dry_run}
-        return self._safely(lambda: changes.activate(self._scheduler, wanted, **how))
+        done = self._safely(lambda: changes.activate(self._reader, wanted, **how))
+        if from_file is not None and not (dry_run or done.error):
+            record.note_restored(from_file)
+        return done
 
     def prune(
         self,
@@ -139,7 +144,7 @@ class Session:
         """Delete this tool's own finished schedules of that age."""
         name, age = changes.one_job_or_all(job_name, all), _parsed(parse_age, older_than=older_than)
         dry_run |= self._fields.dry_run
-        return self._safely(lambda: changes.prune(self._scheduler, name, age, dry_run, on_progress))
+        return self._safely(lambda: changes.prune(self._reader, name, age, dry_run, on_progress))
 
     def _trial(self, job_name: str | None) -> Result:
         """An ordinary launch, with no data, of a job that is not busy."""

@@ -4,14 +4,11 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 from ..launch.decide import in_the_way_for, is_live
-from ..model.errors import Failure
 from ..model.runs import Run, Snapshot, State
-from ..model.scheduler import Scheduler, no_such_job
 from ..output.redaction import Secrets
-from ..output.text import span
 from ..settings.fields import Fields
-from ..timing.timer import Overdue, Timer
 from .listings import RunEntry, entry_of
+from .reading import JobReader
 
 _RUNS_READ = 5
 # A run is slow once it has taken twice its usual time, and a minute more than that time.
@@ -47,44 +44,31 @@ class Standing:
 class JobStatus(Standing):
     job_name: str
     keys: dict[str, Standing] = field(default_factory=dict)
-    """By the digest of each overlap key that is in use."""
+    """If overlap keys are in use, by the digest of each. Runs without one are under ""."""
     error: str | None = None
 
 
 def status(
-    scheduler: Scheduler,
-    names: list[str],
-    since: float,
-    limits: Fields,
-    timer: Timer,
-    secrets: Secrets,
+    reader: JobReader, names: list[str], since: float, limits: Fields, secrets: Secrets
 ) -> list[JobStatus]:
-    """Those that need attention come first. One job that cannot be read spoils no other."""
-    jobs = list(scheduler.jobs())
-    known = {job.name for job in jobs}
-
-    def of(name: str) -> JobStatus:
-        try:
-            if name not in known:
-                raise no_such_job(name, scheduler.host, jobs)
-            with timer.at_most(2 * limits.request_timeout):
-                snapshot = scheduler.with_states(scheduler.snapshot(name), latest=_RUNS_READ)
-            return _judged(snapshot, since, limits, secrets)
-        except Failure as failure:
-            error = failure.explain()
-        except Overdue:
-            error = f"It could not be read within {span(2 * limits.request_timeout)}."
-        return JobStatus(job_name=name, attention=["unreadable"], error=error)
-
-    found = scheduler.each(of, dict.fromkeys(names) or known)
+    """Those that need attention come first."""
+    known = [job.name for job in reader.scheduler.jobs()]  # It also shows that the system answers.
+    read = reader.read(names or known, runs=_RUNS_READ)
+    found = [_judged(snapshot, since, limits, secrets) for snapshot in read.snapshots.values()]
+    found += [
+        JobStatus(job_name=name, attention=["unreadable"], error=error)
+        for name, error in read.errors.items()
+    ]
     return sorted(found, key=lambda job: (not job.attention, job.job_name))
 
 
 def _judged(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) -> JobStatus:
     """The success of one overlap key does not make up for the failure of another."""
     by_key: dict[str | None, list[Run]] = {}
+    last_attempts = {attempt.launch: run for attempt, run in snapshot.attempts}
     for run in (run for run in snapshot.runs if run.state is not State.UNREAD):
-        by_key.setdefault(run.key, []).append(run)
+        latest = last_attempts.get(run.attempt.launch, run) if run.attempt else run
+        by_key.setdefault(latest.key, []).append(run)  # A re-run may have changed the key.
     keys = {}
     for key, runs in by_key.items():
         places = tuple(place for place in snapshot.places if place.key == key)
@@ -98,14 +82,15 @@ def _judged(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) 
     return JobStatus(
         **vars(replace(whole, attention=list(dict.fromkeys(reasons)))),
         job_name=snapshot.job.name,
-        keys={key: each for key, each in keys.items() if key},
+        keys={key or "": each for key, each in keys.items()} if any(keys) else {},
     )
 
 
 def _standing(snapshot: Snapshot, since: float, limits: Fields, secrets: Secrets) -> Standing:
     now = snapshot.now
     live = [run for run in snapshot.runs if is_live(run, now)]
-    durations = snapshot.durations(live[0].key if live else None)
+    alike = tuple(run for run in snapshot.runs if not live or run.key == live[0].key)
+    durations = replace(snapshot, runs=alike).durations(None)
     usual = median(durations) if durations else None
     over = [run for run in snapshot.runs if run.state is not State.UNREAD and run not in live]
     over = sorted((run for run in over if run.state is not State.PENDING), key=_ended)
@@ -150,6 +135,8 @@ def _unresolved(runs: list[Run], snapshot: Snapshot) -> list[str]:
             reasons.clear()
         elif run.state in (State.FAILED, State.UNREADABLE):
             reasons.append(run.state.name.lower())
+        elif run.state is State.WITHDRAWN and not twins:  # The job was wanted, and did not run.
+            reasons.append("failed")
     return reasons
 
 

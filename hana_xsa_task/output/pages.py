@@ -106,11 +106,13 @@ def _page(done: Change, lines: Sequence[str]) -> Page:
 
 
 def _standings(job: JobStatus) -> Iterator[list[str]]:
-    """The job's row, and one for each key that needs attention. Its launch id tells which it is."""
+    """The job's row, and one for each key that needs attention, with the id to watch."""
     yield [job.job_name, ",".join(job.attention), "" if job.error else _latest(job), _now(job)]
     for key in (key for key in job.keys.values() if key.attention):
-        launch = key.running[0].launch_id if key.running else key.latest and key.latest.launch_id
-        yield [f"  {launch}", ",".join(key.attention), _latest(key), _now(key)]
+        run = key.running[0] if key.running else key.latest
+        launch = run and run.launch_id
+        id = launch if launch and not launch.startswith("~") else run and run.schedule_id
+        yield [f"  {id}", ",".join(key.attention), _latest(key), _now(key)]
 
 
 def _latest(job: Standing) -> str:

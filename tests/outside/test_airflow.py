@@ -76,7 +76,7 @@ def test_sigterm_leaves_the_job_running_and_the_retry_attaches(airflow, xsa):
     assert (task.end(), [run.aborted for run in rig.executions]) == (("success", 2), [False])
 
 
-def test_clearing_a_task_that_missed_its_success_runs_nothing(airflow, xsa):
+def test_clearing_a_task_that_missed_its_success_neither_runs_the_job_nor_turns_green(airflow, xsa):
     rig = xsa(real=True, runs=ENDLESS)
     task = airflow.trigger("plain", rig)
     eventually(lambda: rig.executions)
@@ -84,7 +84,19 @@ def test_clearing_a_task_that_missed_its_success_runs_nothing(airflow, xsa):
     eventually(lambda: "Cancelled by SIGTERM" in task.log)
     let_it_succeed(rig)
     task.clear()
-    assert (task.end(), len(rig.executions)) == (("success", 2), 1)
+    assert (task.end(), len(rig.executions)) == (("failed", 2), 1)
+    assert "Clear this task to run the job again, or mark it as a success" in task.log
+
+
+def test_a_retry_whose_memory_is_lost_does_not_repeat_a_success(airflow, xsa):
+    rig = xsa(real=True, runs=ENDLESS)
+    task = airflow.trigger("retrying", rig)
+    eventually(lambda: "RUNNING" in task.log)
+    [memory] = [each for each in airflow.variables() if task.run_id in each["value"]]
+    airflow.call("DELETE", f"variables/{memory['key']}")
+    task.signal(signal.SIGKILL)
+    let_it_succeed(rig)
+    assert (task.end(), len(rig.executions)) == (("failed", 2), 1)
 
 
 def test_a_run_that_is_deleted_and_made_again_is_not_green_with_nothing_run(airflow, xsa):
