@@ -50,7 +50,7 @@ def _template(kind: str) -> Document:
     form = [_field(kind, entry) | {"sequence": place} for place, entry in enumerate(entries)]
     return {
         "name": NAMES[kind],
-        "description": "Runs an SAP HANA XSA job or an ABAP application job once, and follows it.",
+        "description": "Runs an SAP HANA XSA job or an ABAP job once, and follows it.",
         "sysId": PINS[kind]["sysId"],
         "retainSysIds": True,
         "minReleaseLevel": "7.2.0.0" if is_script else "7.6.0.0",
@@ -109,7 +109,7 @@ def _field(kind: str, entry: Entry) -> Document:
         "required": name == "job_name" and kind == "script",  # An Action may need no job.
         "showIfField": gate and pins[gate]["slot"],
         "showIfFieldValue": gate_value,
-        "requireIfVisible": name == "job_user",
+        "requireIfVisible": False,
         "preserveValueIfHidden": gate == "advanced",
         "noSpaceIfHidden": bool(gate),
         "fieldRestriction": "Output Only" if name in OUTPUTS else "No Restriction",

@@ -12,12 +12,20 @@ from hana_xsa_task.mock import FakeClock, MockScheduler, Quirks, Scenario
 from hana_xsa_task.timing.clock import Clock
 
 from .in_memory import InMemory
-from .rig import ABAP, JOB, OTHER_QUIRKS, SYSTEMS, XSA, Rig
+from .rig import ABAP, JOB, OTHER_QUIRKS, SM37, SYSTEMS, XSA, Rig, with_names
 
 QUIRKS = {"usual": Quirks(), "other": OTHER_QUIRKS}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    def applies(item):
+        given = str(getattr(item, "callspec", None) and item.callspec.params)
+        return not any(mark.args[0] in given for mark in item.iter_markers("not_for"))
+
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +54,7 @@ def xsa():
             settings = {"quirks": quirks or Quirks()} | (scenario or {})
             quick = {"fire_delay": 0, "runs": [{"duration": 0.05}]} if real else {}
             jobs = [*settings.pop("jobs", []), {"name": JOB} | quick | job]
+            jobs = list(map(with_names, jobs)) if system == SM37 else jobs
             clock = Clock() if real else FakeClock()
             mock = MockScheduler(Scenario(jobs=jobs, **settings), clock=clock, tls=tls)
             return Rig(stack.enter_context(mock), system)
@@ -96,3 +105,8 @@ def any_xsa(xsa, quirks):
 @pytest.fixture
 def abap(xsa, quirks):
     return lambda **job: xsa(system=ABAP, quirks=quirks, **job)
+
+
+@pytest.fixture
+def sm37(xsa, quirks):
+    return lambda **job: xsa(system=SM37, quirks=quirks, **job)

@@ -49,10 +49,14 @@ class Task:
         self.template = json.loads((folder / "template.json").read_text())
         self.fields = {field["name"]: field for field in self.template["fields"]}
         self.values = {name: field["fieldValue"] for name, field in self.fields.items()}
-        self.values |= {"job_name": JOB, "base_url": rig.mock.url}
+        self.values |= {
+            "job_name": JOB,
+            "base_url": rig.env["HANA_XSA_BASE_URL"],
+            "system": rig.system,
+        }
         self.values["credentials"] = rig.mock.user, rig.mock.password
         if rig.system == ABAP:
-            self.values |= {"system": ABAP, "job_user": rig.mock.scenario.job_user}
+            self.values |= {"job_user": rig.mock.scenario.job_user}
         self.values |= values
         self.streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 

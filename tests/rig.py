@@ -8,22 +8,30 @@ import subprocess
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
+
+import pytest
 
 from hana_xsa_task import Fields
 from hana_xsa_task.cli.commands import program
 from hana_xsa_task.mock import Fault, Quirks
 from hana_xsa_task.settings.fields import FIELDS
+from hana_xsa_task.systems import markers
+from hana_xsa_task.systems.abap_jobs import names
 from hana_xsa_task.timing.timer import Timer
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
 JOB = "ledger.xsjob"
-SYSTEMS = XSA, ABAP = "job-scheduler", "application-jobs"
+SYSTEMS = XSA, ABAP, SM37 = "job-scheduler", "application-jobs", "abap-jobs"
+PROGRAM = "ZLEDGER_XSJOB"
 CRON = {"cron": "* * * * 2 0 0", "description": "nightly", "data": {"company": "1000"}}
+needs_descriptions = pytest.mark.not_for(SM37, "Its jobs have no description, and no data to copy")
+needs_keys = pytest.mark.not_for(SM37, "A job's name has no room for an overlap key")
+needs_twins = pytest.mark.not_for(SM37, "A second start meets the first in one job")
 QUICK = ("--poll-interval", "0.05")
 _NAMES = "|".join(name for name in FIELDS if "_" in name)
 INTERNAL_NAME = re.compile(rf"""\u2039|\\u2039|(?<![\w"'.-])({_NAMES})(?![\w"=])""")
@@ -48,6 +56,22 @@ OTHER_QUIRKS = Quirks(
     empty_first_page=True,
     refused_logon="form",
     nested_errors=True,
+    xmi_logon="cookie",
+    token_from="catalog",
+    rpc_error_status=500,
+    omitted_is_blank=True,
+    lists_open_jobs=False,
+    empty_listing="error",
+    loose_listing=True,
+    strict_select=True,
+    second_start="ignored",
+    start_reply="error",
+    unknown_selection="ignored",
+    copy_keeps_settings=False,
+    release_restamps=True,
+    records_children=True,
+    late_children=True,
+    padded=True,
 )
 
 
@@ -91,15 +115,30 @@ def marker(sequence, launch, *, kind="run", attempt=1, at="20310301T000000Z"):
     return f"hana-xsa-task/1 {kind} {sequence} id={launch} try={attempt} at={at} data=44136fa355"
 
 
+def with_names(job):
+    """The job's plan, in which each schedule that has a marker has it in its name too."""
+
+    def named(schedule):
+        if not (attempt := markers.attempt_in(schedule.get("description", ""))):
+            return schedule
+        attempt = replace(attempt, launch=names.launch_key(attempt.launch), digest="AAA")
+        return schedule | {"name": names.of(job["name"], attempt)}
+
+    return job | {"schedules": list(map(named, job.get("schedules", [])))}
+
+
 class Rig:
     def __init__(self, mock, system):
         self.mock = mock
         self.system = system
         self.clock = mock.clock
         self._timer = Timer(self.clock)
-        self.env = mock.environment()
+        self.query = "?sap-client=100" * (system == SM37)
+        self.env = mock.environment() | {"HANA_XSA_BASE_URL": mock.url + self.query}
         if system == ABAP:
             self.env |= {"HANA_XSA_SYSTEM": ABAP, "HANA_XSA_JOB_USER": mock.scenario.job_user}
+        if system == SM37:
+            self.env |= {"HANA_XSA_SYSTEM": SM37}
 
     def cli(self, *arguments, **env):
         """The command in this process, on the mock's clock."""
@@ -132,6 +171,17 @@ class Rig:
         given = {name[9:].lower(): value for name, value in self.env.items()}
         return Fields(job_name=JOB, **given | more)
 
+    def data(self, **parameters):
+        """The flag that gives the job these parameters."""
+        given = (
+            {"program": PROGRAM, "parameters": parameters} if self.system == SM37 else parameters
+        )
+        return "--data", json.dumps(given)
+
+    def shown(self, launch_id):
+        """A launch id as listings show it."""
+        return names.launch_key(launch_id) if self.system == SM37 else launch_id
+
     def fault(self, **fault):
         self.mock.inject(Fault(**fault))
 
@@ -150,9 +200,22 @@ class Rig:
         with self.mock.service.world() as world:
             return list(world.jobs[JOB].schedules.values())
 
+    def background_jobs(self, prefix, statuses="PSYRFA"):
+        with self.mock.service.world():
+            jobs = self.mock.service.background_jobs.all()
+            return [job for job in jobs if job.name.startswith(prefix) and job.status in statuses]
+
     @property
     def claims(self):
-        return [schedule for schedule in self.schedules if " claim " in schedule.description]
+        def is_claim(schedule):
+            unreleased = not (schedule.active or schedule.runs or schedule.due)
+            return (
+                unreleased
+                if names.is_marked(schedule.description)
+                else " claim " in schedule.description
+            )
+
+        return list(filter(is_claim, self.schedules))
 
     @property
     def places(self):

@@ -65,7 +65,7 @@ FAULTS = {
         ["test_a_re_run_after_a_failure", SIMULATION],
     ),
     "no claim": Sabotage(
-        "launch/reserve.py", "        if not self._has_rivals:", "        if True:", [SIMULATION]
+        "launch/reserve.py", "        if not self._reserves:", "        if True:", [SIMULATION]
     ),
     "an unclear start is sent again": Sabotage(
         "launch/flow.py",
@@ -141,6 +141,84 @@ FAULTS = {
         "lanes.setdefault(attempt.key, [])",
         "lanes.setdefault(None, [])",
         ["test_a_long_run_is_found_behind"],
+    ),
+    "a job that was sent a start is deleted": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "if is_ours and reservation.id not in self.started:",
+        "if True:",
+        ["test_a_job_that_was_sent_a_start"],
+    ),
+    "a job is deleted without a look": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "if (status := self._reader.statuses([id]).get(id)) and status.letter == UNRELEASED:",
+        "if True:",
+        ["test_prune_spares_a_job"],
+    ),
+    "a job that was left in doubt is not taken over": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "self._left_in_doubt(made) or id",
+        "id",
+        ["test_however_late_a_start_arrives"],
+    ),
+    "a job with other steps is taken over": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "if are_alike(earlier.steps, made.steps) and",
+        "if",
+        ["test_a_re_run_does_not_start_an_old_job"],
+    ),
+    "the listed steps are not counted": Sabotage(
+        "systems/abap_jobs/claims.py",
+        " and listed.steps == len(claim.made.steps)",
+        "",
+        ["test_a_step_that_arrives_again"],
+    ),
+    "the reply to a job's start decides": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "if self._leaves_p(id, after):",
+        "if not refusal:",
+        ["test_check_and_a_launch_name", SIMULATION],
+    ),
+    "a claim's age goes by the Date header": Sabotage(
+        "systems/abap_jobs/claims.py",
+        "head.created + self._skew if",
+        "head.created if",
+        ["test_another_launchs_claim_holds"],
+    ),
+    "a job that was made is not checked": Sabotage(
+        "systems/abap_jobs/builder.py",
+        "if difference := _difference(made, steps, plan):",
+        "if difference := '':",
+        ["test_a_job_that_lacks_what_sap_dropped", "test_a_copy_that_is_periodic"],
+    ),
+    "a job's fields are not checked before its start": Sabotage(
+        "launch/flow.py",
+        "if self._scheduler.traits.ignores_wrong_parameters and",
+        "if False and",
+        ["test_bad_input_exits_20_and_changes_nothing"],
+    ),
+    "a job's children do not count": Sabotage(
+        "systems/abap_jobs/families.py",
+        "    statuses = family.descendants\n",
+        "    statuses = {}\n",
+        ["test_success_is_the_job_and_all", SIMULATION],
+    ),
+    "a job's late children are not waited for": Sabotage(
+        "systems/abap_jobs/families.py",
+        "_TIME_FOR_LATE_CHILDREN = 4",
+        "_TIME_FOR_LATE_CHILDREN = 0",
+        ["test_success_is_the_job_and_all"],
+    ),
+    "another client's jobs count": Sabotage(
+        "systems/abap_jobs/reader.py",
+        " if head.client == self._sap_client",
+        "",
+        ["test_the_same_launch_in_another_client"],
+    ),
+    "a refused listing of jobs is empty": Sabotage(
+        "systems/abap_jobs/reader.py",
+        " and refusal.code == self.says_none_with",
+        "",
+        ["test_a_listing_that_is_refused"],
     ),
     "schedules that disagree are copied": Sabotage(
         "launch/parameters.py",

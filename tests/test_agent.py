@@ -56,7 +56,8 @@ def test_a_retry_after_a_failure_restarts_the_job(xsa, task, system):
     failed, retried = instance.run(), instance.run()
     assert (failed.code, retried.code, len(rig.executions)) == (1, 0, 2)
     assert "No rate" in failed.out
-    assert f"id={instance.id} try=2" in rig.executions[1].description
+    [run, _] = rig.cli("history", JOB, "--json").json["runs"]
+    assert (run["launch_id"], run["attempt"]) == (rig.shown(instance.id), 2)
     assert rig.mock.password not in failed.everything + retried.everything
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hana_xsa_task.mock import Quirks
+from hana_xsa_task.operations.check import ASSUMPTIONS
 
 from .rig import ABAP, CRON, JOB, OTHER_QUIRKS, marker
 
@@ -29,15 +30,8 @@ def test_by_default_it_only_reads(over_http):
     rig = over_http(schedules=[CRON | {"ran": PAST}])
     ran = rig.cli("check", "--json")
     assert (ran.code, rig.writes, rig.executions) == (0, [], [])
-    assert results(ran, "holds") == [
-        "login",
-        "jobs",
-        "schedules",
-        "runs",
-        "data",
-        "absence",
-        "clock",
-    ]
+    common = [name for name in results(ran, "holds") if name in ASSUMPTIONS]
+    assert common == ["login", "jobs", "schedules", "runs", "data", "absence", "clock"]
 
 
 def test_write_leaves_nothing_and_runs_nothing(over_http):
@@ -50,7 +44,8 @@ def test_write_leaves_nothing_and_runs_nothing(over_http):
 def test_run_starts_the_job_once_and_its_report_names_nothing(over_http):
     rig = over_http(**LIVED_IN)
     ran = rig.cli("check", JOB, "--run", "--json")
-    assert (ran.code, results(ran, "untested"), len(rig.executions)) == (0, ["tls"], 1)
+    untested = [name for name in results(ran, "untested") if name in ASSUMPTIONS]
+    assert (ran.code, untested, len(rig.executions)) == (0, ["tls"], 1)
     private = ["127.0.0.1", "ledger", "company", "nightly", rig.mock.user, rig.schedules[0].id]
     assert [text for text in private if text in ran.out] == []
 

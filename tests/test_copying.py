@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import CRON, marker
+from .rig import CRON, marker, needs_descriptions
 from .test_data import SENT, TEXT
 
 DELTA = CRON | {"data": {"mode": "DELTA", "day": "old"}}
@@ -26,6 +26,7 @@ def test_regional_crons_and_a_retired_one_stay_as_they_are(any_xsa):
     assert (rig.run("--copy-data", "--deactivate-recurring").code, rig.writes) == (20, [])
 
 
+@needs_descriptions
 def test_schedules_that_differ_only_in_order_or_in_what_is_overridden_agree(either):
     rig = either(schedules=[DELTA, CRON | {"data": {"day": "older", "mode": "DELTA"}}])
     assert rig.run("--copy-data", "--set", "day=new").code == 0
@@ -91,7 +92,7 @@ def test_copy_data_from_takes_an_id_or_a_description_that_leaves_no_doubt(any_xs
 
 @pytest.mark.parametrize("flags", [["--copy-data"], ["--copy-data-from", "nightly"]])
 def test_with_nothing_to_copy_from_nothing_is_started(either, flags):
-    rig = either()
+    rig = either(has_model=False)
     assert (rig.run(*flags, "--json").json["outcome"], rig.writes) == ("not_started", [])
 
 

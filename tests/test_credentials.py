@@ -28,9 +28,9 @@ def vault(monkeypatch):
 def test_login_checks_and_stores_a_password_that_run_uses_until_logout(xsa, system, vault):
     rig = xsa(system=system)
     assert (rig.cli("login", HANA_XSA_PASSWORD="wrong").code, vault) == (1, {})
-    assert rig.cli("login", "--base-url", f"{rig.mock.url}/scheduler/").code == 0
+    assert rig.cli("login", "--base-url", f"{rig.mock.url}/scheduler/{rig.query}").code == 0
     # A stored format: later releases must find the entry under this name.
-    assert vault == {(f"hana-xsa-task:{rig.mock.url}", rig.mock.user): rig.mock.password}
+    assert vault == {(f"hana-xsa-task:{rig.mock.url}{rig.query}", rig.mock.user): rig.mock.password}
     assert rig.run(**NO_PASSWORD).code == 0
     assert [rig.cli("logout").code, rig.cli("logout").code, vault] == [0, 0, {}]
     assert rig.run(**NO_PASSWORD).code == 20

@@ -4,9 +4,13 @@ import multiprocessing
 import os
 import sys
 
+import pytest
+
 from hana_xsa_task.__main__ import main
 
-from .rig import JOB
+from .rig import JOB, SM37, XSA
+
+WITH_CLAIMS = pytest.mark.parametrize("system", [XSA, SM37])
 
 
 def launch(barrier, env, flags):
@@ -37,14 +41,16 @@ def test_16_under_wait_run_one_after_another_and_leave_no_claim(xsa, quirks):
     assert (len(rig.executions), rig.overlapped, rig.claims) == (16, False, [])
 
 
-def test_of_16_under_fail_exactly_one_runs(xsa):
-    rig = xsa(real=True, runs=[{"duration": 3}])
+@WITH_CLAIMS
+def test_of_16_under_fail_exactly_one_runs(xsa, system):
+    rig = xsa(real=True, system=system, runs=[{"duration": 3}])
     assert together(rig, 16, "--if-running", "fail") == [0] + [21] * 15
     assert (len(rig.executions), rig.claims) == (1, [])
 
 
-def test_16_with_one_launch_id_share_one_run_even_under_allow(xsa):
-    rig = xsa(real=True)
+@WITH_CLAIMS
+def test_16_with_one_launch_id_share_one_run_even_under_allow(xsa, system):
+    rig = xsa(real=True, system=system)
     assert together(rig, 16, "--if-running", "allow", "--launch-id", "twin") == [0] * 16
     assert len(rig.executions) == 1
 

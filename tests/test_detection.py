@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import CRON, JOB, marker
+from .rig import CRON, JOB, marker, needs_descriptions, needs_twins
 
 ID = ("--launch-id", "night-1")
 
@@ -14,6 +14,7 @@ def names_both(rig, ran):
 
 @pytest.mark.parametrize("results", [["SUCCESS", "SUCCESS"], ["ERROR", "ERROR"]], ids=str)
 @pytest.mark.parametrize("named", [0, 1])
+@needs_twins
 def test_a_start_that_a_gateway_repeats_is_unknown_until_either_is_named(over_http, results, named):
     runs = [{"duration": 500, "result": results[0]}, {"duration": 5, "result": results[1]}, {}]
     rig = over_http(runs=runs)
@@ -30,6 +31,7 @@ def test_a_start_that_a_gateway_repeats_is_unknown_until_either_is_named(over_ht
     assert [rig.run(*again).code, rig.run(*again).code, len(rig.executions)] == [0, 0, 3]
 
 
+@needs_twins
 def test_a_twin_that_comes_late_is_found_at_the_end(over_http):
     rig = over_http(runs=[{"duration": 100}])
 
@@ -42,6 +44,7 @@ def test_a_twin_that_comes_late_is_found_at_the_end(over_http):
     assert rig.executions[1].ended
 
 
+@needs_twins
 def test_a_twin_is_reported_without_waiting_and_withdrawn_by_a_cancel(over_http):
     rig = over_http(fire_delay=60)
     rig.fault(on="start", repeat=True, times=None)
@@ -59,7 +62,7 @@ def test_a_claim_that_a_gateway_repeats_is_not_left_behind(any_xsa):
 
 
 def test_a_cron_run_beside_ours_is_a_warning_unless_that_is_allowed(either):
-    rig = either(schedules=[CRON | {"fires_in": 50, "every": 200}], runs=[{"duration": 100}])
+    rig = either(schedules=[CRON | {"fires_in": 70, "every": 200}], runs=[{"duration": 100}])
     result = rig.run("--json").json
     assert (result["exit_code"], "It overlapped run" in result["status_description"]) == (0, True)
     assert any("overlapped" in warning for warning in result["warnings"])
@@ -72,6 +75,7 @@ def test_runs_that_follow_each_other_are_no_overlap(either):
 
 
 @pytest.mark.parametrize("limit", [40, 70])
+@needs_descriptions
 def test_a_marker_that_comes_back_cut_is_a_warning(over_http, limit):
     rig = over_http(description_limit=limit, runs=[{"duration": 100}])
     ran = rig.run(*ID)
@@ -132,7 +136,7 @@ def test_a_dead_run_is_not_skipped_for_ever_and_the_way_out_works(either, policy
 @pytest.mark.parametrize("description", ["other tool", marker(1, "dead", at="20310302T020000Z")])
 def test_a_long_overdue_schedule_is_busy_and_then_stale(either, description):
     rig = either(schedules=[{"description": description, "fires_in": None}])
-    rig.schedules[0].due = rig.clock.wall() - 2 * 86400
+    rig.schedules[0].due = rig.schedules[0].created = rig.clock.wall() - 2 * 86400
     ran = rig.run("--if-running", "skip")
     assert (ran.code, "never going to fire" in ran.last) == (21, True)
     rig.clock.sleep(198 * 86400)

@@ -129,7 +129,7 @@ def test_an_address_that_never_answered_is_given_up_after_20_seconds(over_http):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         rig = over_http()
-        ran = rig.run("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}")
+        ran = rig.run("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}{rig.query}")
     assert (ran.code, round(rig.clock.now())) == (1, 20)
     assert "Cannot connect" in ran.last
 

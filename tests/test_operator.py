@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import CRON, JOB, marker
+from .rig import CRON, JOB, marker, needs_descriptions
 
 DAY = 86400
 
@@ -22,6 +22,7 @@ def test_jobs_pages_on_even_if_the_server_sends_fewer_than_asked_for(xsa):
     assert len(rig.cli("jobs", "--json").json["jobs"]) == 25
 
 
+@needs_descriptions
 def test_jobs_with_schedules_shows_their_data(either):
     ran = either(schedules=[CRON]).cli("jobs", "--schedules")
     assert all(text in ran.out for text in ("nightly", "company", "1000", "2031-03-05T02:00:00Z"))
@@ -33,11 +34,11 @@ def test_history_shows_the_latest_runs_with_bars_and_errors(either):
     rig.run("--launch-id", "night-1")
     ours, cron = rig.cli("history", JOB).out.splitlines()[-2:]
     assert ours.split()[:4] == ["2031-03-04T02:00:00Z", "failed", "30s", "###"]
-    assert "launch night-1, attempt 1" in ours
+    assert f"launch {rig.shown('night-1')}, attempt 1" in ours
     assert ours.endswith(r"No rate\x1b[2J")
     assert cron.split()[1:5] == ["succeeded", "1m", "40s", "#" * 10]
     [run] = rig.cli("history", JOB, "--json", "--limit", "1").json["runs"]
-    assert (run["launch_id"], run["duration"]) == ("night-1", 30)
+    assert (run["launch_id"], run["duration"]) == (rig.shown("night-1"), 30)
 
 
 def test_history_reads_only_what_it_shows(xsa):
@@ -131,6 +132,7 @@ def test_prune_takes_every_job_only_when_told_to(xsa):
     assert "Deleted 2 " in rig.cli("prune", "--all", "--older-than", "30d").last
 
 
+@needs_descriptions
 def test_history_shows_a_window_and_on_request_each_runs_data(over_http):
     rig = over_http()
     for day in range(25):
@@ -157,6 +159,7 @@ def test_watch_alone_follows_the_latest_run(either):
     assert either().cli("watch", JOB).code == 22
 
 
+@needs_descriptions
 def test_jobs_shows_pending_one_time_schedules(over_http):
     later = {"description": "year end", "fires_in": DAY, "data": {"year": "2030"}}
     rig = over_http(schedules=[later, {"description": "done", "ran": [{"ago": 99}]}])

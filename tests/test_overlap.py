@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import CRON, marker
+from .rig import CRON, SM37, marker
 
 RUNNING = CRON | {"ran": [{"ago": 300, "duration": 900}]}
 
@@ -33,7 +33,8 @@ def test_giving_way_names_the_live_run_and_its_age(either, flags, code, outcome)
     rig = either(schedules=[RUNNING])
     result = rig.run(*flags, "--json").json
     assert (result["exit_code"], result["outcome"]) == (code, outcome)
-    assert "nightly), running for 5m" in result["status_description"]
+    origin = "periodic" if rig.system == SM37 else "nightly"
+    assert f"{origin}), running for 5m" in result["status_description"]
     assert not rig.writes
 
 
@@ -46,7 +47,8 @@ def test_the_wait_in_the_queue_is_bounded(either, limit):
 def test_allow_starts_regardless_and_needs_no_claim(either):
     rig = either(schedules=[RUNNING])
     assert rig.run("--if-running", "allow").code == 0
-    assert (set(rig.writes), len(rig.executions)) == ({"start"}, 1)
+    the_job_itself = {"claim"} if rig.system == SM37 else set()
+    assert (set(rig.writes), len(rig.executions)) == ({"start"} | the_job_itself, 1)
 
 
 @pytest.mark.parametrize(
@@ -138,5 +140,5 @@ def test_a_look_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa):
 
 
 def test_a_status_that_we_do_not_know_blocks_only_until_its_run_has_ended(either):
-    rig = either(schedules=[CRON | {"ran": [{"ago": 999, "status": "Z"}]}])
+    rig = either(schedules=[CRON | {"ran": [{"ago": 999, "status": "Q"}]}])
     assert rig.run("--if-running", "skip", "--json").json["outcome"] == "succeeded"

@@ -12,7 +12,7 @@ from hana_xsa_task import Fields, Launch
 from hana_xsa_task.model.errors import Invalid
 from hana_xsa_task.settings import data, overrides
 
-from .rig import CRON, JOB
+from .rig import CRON, JOB, needs_descriptions
 
 DATA = '{"period":3,"simulate":true,"plant":"0200","filter":{"company":"1000"},"ids":[1],"no":null}'
 
@@ -78,6 +78,7 @@ def test_an_override_that_does_not_fit_exits_20_and_changes_nothing(xsa, source,
     assert cause in ran.last
 
 
+@needs_descriptions
 def test_a_mistyped_key_does_not_run_the_job_with_the_old_value_on_any_system(either):
     rig = either(schedules=[CRON | {"data": {"date": "old"}}])
     ran = rig.run("--copy-data", "--set", "dat=new")

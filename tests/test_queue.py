@@ -5,7 +5,7 @@ import pytest
 from hana_xsa_task.output.text import stamp
 from hana_xsa_task.systems import markers
 
-from .rig import CRON, JOB, finish, marker, wait_until
+from .rig import CRON, JOB, finish, marker, needs_keys, wait_until
 
 RUNNING = CRON | {"ran": [{"ago": 300, "duration": 900}]}
 EMEA, APAC = ("--overlap-key", "EMEA"), ("--overlap-key", "APAC")
@@ -101,6 +101,7 @@ def test_prune_takes_expired_places_and_status_counts_the_others(xsa):
     assert rig.cli("status").last.endswith("1 waiting")
 
 
+@needs_keys
 def test_different_keys_run_side_by_side_and_one_key_never_twice(either):
     rig = either(runs=[{"duration": 100}])
     flags = "--if-running", "fail", "--no-wait"
@@ -110,6 +111,7 @@ def test_different_keys_run_side_by_side_and_one_key_never_twice(either):
     assert (ran.code, "overlapped" in ran.last, rig.clock.now() > 200) == (0, False, True)
 
 
+@needs_keys
 def test_a_run_without_a_key_keeps_every_key_waiting(either):
     assert either(schedules=[RUNNING]).run("--if-running", "fail", *EMEA).code == 21
 
@@ -127,12 +129,14 @@ def test_a_waiter_stands_only_behind_those_that_it_conflicts_with(xsa):
     assert [rig.run("--if-running", "fail", *key).code for key in (APAC, EMEA, ())] == [0, 21, 21]
 
 
+@needs_keys
 def test_one_keys_success_does_not_pass_for_another_under_the_same_launch_id(either):
     rig = either()
     assert [rig.run("--launch-id", "x", *key).code for key in (EMEA, APAC, EMEA)] == [0, 20, 0]
     assert len(rig.executions) == 1
 
 
+@needs_keys
 def test_status_goes_by_key(over_http):
     rig = over_http(runs=[{"result": "ERROR"}, {}])
     rig.run("--launch-id", "emea-4", *EMEA)

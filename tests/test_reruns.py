@@ -65,10 +65,10 @@ def test_a_re_run_whose_log_has_expired_looks_again_and_runs_nothing(any_xsa):
 
 def test_other_data_under_the_same_id_is_refused_unless_the_attempt_failed(either):
     rig = either(runs=[{"result": "ERROR"}, {}])
-    assert rig.run(*ID, "--data", '{"day": 1}').code == 1
-    assert rig.run(*ID, "--data", '{"day": 2}').code == 0
-    assert rig.run(*ID, "--data", '{ "day" : 2 }\n').code == 0
-    assert rig.run(*ID, "--data", '{"day": 3}').code == 20
+    assert rig.run(*ID, *rig.data(day=1)).code == 1
+    assert rig.run(*ID, *rig.data(day=2)).code == 0
+    assert rig.run(*ID, "--data", rig.data(day=2)[1].replace(":", " : ") + "\n").code == 0
+    assert rig.run(*ID, *rig.data(day=3)).code == 20
     assert len(rig.executions) == 2
 
 
@@ -115,7 +115,8 @@ def test_watch_on_a_failed_run_gives_the_same_log_and_exit_code_and_never_writes
     rig = either(runs=[{"result": "ERROR", "log": "Period is locked"}])
     first, writes = rig.run(*ID, "--json").json | {"started_job": False}, rig.writes
     assert rig.cli("watch", JOB, *ID, "--json").json == first
-    assert rig.cli("watch", JOB, "--schedule-id", first["schedule_id"], "--json").json == first
+    by_schedule = rig.cli("watch", JOB, "--schedule-id", first["schedule_id"], "--json").json
+    assert by_schedule == first | {"launch_id": rig.shown("night-1")}
     assert rig.writes == writes
 
 
@@ -169,7 +170,7 @@ def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
 
 
 def test_the_advice_after_an_invented_status_works(either):
-    rig = either(runs=[{"status": "Z"}, {}])
+    rig = either(runs=[{"status": "Q"}, {}])
     assert rig.run(*ID).code == 22
     advice = rig.run(*ID, "--no-wait").last.split("set --run-again-after to ")[1].split()[0]
     assert (rig.run(*ID, "--run-again-after", advice).code, len(rig.executions)) == (0, 2)
@@ -180,9 +181,9 @@ def test_the_advice_after_an_invented_status_works(either):
 )
 def test_the_refusal_of_other_data_says_first_what_became_of_the_attempt(either, pause, became):
     rig = either(fire_delay=10, runs=[{"duration": 100}])
-    rig.run(*ID, "--no-wait", "--set", "day=1")
+    rig.run(*ID, "--no-wait", *rig.data(day=0), "--set", "day=1")
     rig.clock.sleep(pause)
-    ran = rig.run(*ID, "--set", "day=2")
+    ran = rig.run(*ID, *rig.data(day=0), "--set", "day=2")
     assert (ran.code, became in ran.last.split(". ")[0]) == (20, True)
 
 

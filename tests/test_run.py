@@ -83,7 +83,7 @@ def test_runs_that_disagree_are_unknown_and_runs_that_agree_are_not(any_xsa):
 
 
 def test_an_invented_status_is_tolerated_like_an_outage_and_then_unknown(either):
-    rig = either(runs=[{"status": "Z"}])
+    rig = either(runs=[{"status": "Q"}])
     ran = rig.run()
     assert (ran.code, round(rig.clock.now() / 60)) == (22, 15)
     assert "hana-xsa-task watch" in ran.last
@@ -133,7 +133,7 @@ def test_a_file_name_finds_the_name_that_it_was_registered_under(xsa):
 
 def test_a_wrong_base_url_gets_other_advice_than_a_wrong_name(over_http):
     rig = over_http()
-    ran = rig.run("--base-url", f"{rig.mock.url}/other-app")
+    ran = rig.run("--base-url", f"{rig.mock.url}/other-app{rig.query}")
     assert ran.code == 1
     assert "404" in ran.last
     assert "Check --base-url" in ran.last

@@ -93,7 +93,7 @@ def test_python_gets_the_same(over_http):
     rig = over_http(schedules=ours((2, BAD)))
     with connect(rig.fields(), clock=rig.clock) as session:
         [job] = session.status()
-    assert (job.attention, job.latest.launch_id) == (["failed"], "l1")
+    assert (job.attention, job.latest.launch_id) == (["failed"], rig.shown("l1"))
 
 
 def test_a_start_that_never_fired_and_was_withdrawn_needs_attention(xsa):

@@ -19,6 +19,7 @@ from .options import CONNECTION, GIVEN, GROUPS, Inputs, options
 _LAUNCH = [name for name in FIELDS if name not in CONNECTION]
 _FOLLOWING = [
     "launch_id", "poll_interval", "min_poll_interval", "start_timeout", "timeout", "stale_after",
+    "spool",
 ]  # fmt: skip
 
 

@@ -44,7 +44,7 @@ GROUPS = {
     ],
     "The job's data": [*DATA_SOURCES, "set", "set_json"],
     "Connection": ["service_key", "base_url", "user", "password", "ca_bundle", "insecure"],
-    "ABAP systems": ["system", "job_user"],
+    "ABAP systems": ["system", "job_user", "spool"],
     "Re-runs": ["run_again_after", "run_again"],
     "Polling and time limits": [
         name for name in FIELDS if kind(name) is Kind.DURATION and name != "timeout"

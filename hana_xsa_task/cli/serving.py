@@ -41,6 +41,7 @@ def serve(
         _say(f"User:     {mock.user}")
         _say(f"Password: {mock.password}")
         _say(f"Job user: {mock.scenario.job_user} (for --system application-jobs)")
+        _say(f"Client:   {mock.scenario.sap_client} (for --system abap-jobs, in the URL)")
         _say(f"Jobs:     {', '.join(names[:5])}{', ...' * (len(names) > 5)}")
         _say("Run this in another terminal; Ctrl-C stops the mock.")
         _say(f"  echo {shlex.quote(mock.password)}| {shlex.join(run)}")

@@ -4,11 +4,9 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..model.runs import Attempt, Place, Reservation, Run, Schedule, Snapshot, State, conflict
+from ..model.runs import SOON, Attempt, Place, Reservation, Run, Schedule, Snapshot, State, conflict
 from ..output.text import span
 from ..settings.fields import Fields
-
-SOON = 60
 
 
 class LaunchRequest(NamedTuple):

@@ -150,6 +150,9 @@ class Starter:
             advice = "Change that in the dashboard."
             raise Failure(f"Job {job.name} is {why}, so no schedule of it fires.", advice)
         self._parameters.copy(snapshot)
+        if self._scheduler.traits.ignores_wrong_parameters and not self._fields.dry_run:
+            assert isinstance(self._scheduler, ChecksParameters)
+            self._scheduler.check_parameters(job, self._parameters.text)
 
     def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
         journal, data = self._journal, self._parameters.text

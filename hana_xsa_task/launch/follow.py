@@ -84,7 +84,8 @@ class Follower:
     def read_log(self) -> None:
         """Fetch the log of a run that has ended. No trouble with it changes the verdict."""
         run = self.run
-        if run.state.under_way or run.state is State.WITHDRAWN or run.gone or not run.run_id:
+        goes_on = run.state.under_way and not run.ended
+        if goes_on or run.state is State.WITHDRAWN or run.gone or not run.run_id:
             return
         with self._journal.optional("The job's log could not be read", _LOG_PATIENCE):
             self.see(self._scheduler.with_log(run))
@@ -135,10 +136,10 @@ class Follower:
             )
 
     def _gap(self) -> float:
-        missing = self._missing_since < math.inf
-        return paced_gap(
-            self._timer.now() - (self._missing_since if missing else self._origin),
-            self.earlier if self._state is State.RUNNING and not missing else (),
-            self._fields,
-            self._scheduler.slowdown(),
-        )
+        now, scheduler = self._timer.now(), self._scheduler
+        elapsed, earlier = now - self._origin, self.earlier if self._state is State.RUNNING else ()
+        if self._missing_since < math.inf:
+            elapsed, earlier = now - self._missing_since, ()
+        elif self.run.ended and self._state is State.RUNNING:  # Only its children are left.
+            elapsed, earlier = scheduler.now() - self.run.ended, ()
+        return paced_gap(elapsed, earlier, self._fields, scheduler.slowdown())

@@ -19,7 +19,7 @@ _JITTER = 0.1
 def paced_gap(elapsed: float, earlier: Sequence[float], fields: Fields, slowdown: float) -> float:
     """`next_gap` within the user's bounds, with jitter."""
     stretch = slowdown * random.uniform(1 - _JITTER, 1 + _JITTER)
-    return next_gap(elapsed, earlier, fields.min_poll_interval, fields.poll_interval, stretch)
+    return next_gap(elapsed, earlier, fields.shortest_gap, fields.poll_interval, stretch)
 
 
 def next_gap(

@@ -24,7 +24,8 @@ class Parameters:
         self._fields = fields
         self._scheduler = scheduler
         self._journal = journal
-        self._to_copy = bool(fields.copy_data or fields.copy_data_from)
+        by_default = scheduler.traits.copies_by_default and not (fields.data or fields.data_file)
+        self._to_copy = bool(fields.copy_data or fields.copy_data_from or by_default)
         self.text: str | None = None
         """What the scheduler is sent. None: no parameters."""
         self.source: str | None = None
@@ -54,7 +55,8 @@ class Parameters:
         """Copy the data, if that is asked for and has not been done."""
         if not self._to_copy:
             return
-        field = "copy_data_from" if self._fields.copy_data_from else "copy_data"
+        given = (name for name in ("copy_data_from", "copy_data") if getattr(self._fields, name))
+        field = next(given, "job_name")
         candidates = self._candidates(snapshot)
         versions, errors = [], []
         for candidate in candidates:

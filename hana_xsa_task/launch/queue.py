@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_result, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_result
 
 from ..model.errors import Failure
 from ..model.runs import Run, Snapshot, State
@@ -37,7 +37,7 @@ class Wait(NamedTuple):
 
 
 class Queue:
-    """Where a system has no place for places, waiters back off at random and have no order."""
+    """Where a system has no place for places, waiters have no order, and all watch closely."""
 
     def __init__(
         self, scheduler: Scheduler, timer: Timer, journal: Journal, request: LaunchRequest
@@ -91,16 +91,23 @@ class Queue:
         """The seconds until the next look at the whole job."""
         fields, now = self._fields, self._timer.now()
         longest = min(max(fields.poll_interval, 1), _LONGEST_PAUSE)
-        if not self._in_order:
-            return wait_random_exponential(0.5, longest, min=_SHORTEST_PAUSE)(state)
         if (position := self._position) > 1:
             # Well within the time that those ahead will need, at the pace shown so far.
             pace = (now - self._began) / (1 + self._first_position - position)
-            each = min(max(pace / 5, fields.min_poll_interval), longest)
+            each = min(max(pace / 5, fields.shortest_gap), longest)
             return each * (position - 1) * self._scheduler.slowdown()
         if wait.run:
             return max(fields.poll_interval, 1)
+        if not self._in_order:
+            return self._at_random(2 ** min(state.attempt_number, 10) / 4)
         return random.uniform(_SHORTEST_PAUSE, min(max(now - self._changed, 0.5), longest))
+
+    def _at_random(self, spread: float) -> float:
+        """A pause that keeps waiters without an order from all looking at one moment."""
+        fields = self._fields
+        shortest = min(fields.shortest_gap, fields.poll_interval, _LONGEST_PAUSE)
+        longest = min(max(fields.poll_interval, shortest + 1), _LONGEST_PAUSE)
+        return shortest + random.uniform(0, min(spread, max(longest - shortest, 1)))
 
     def _rest(self, wait: Wait, seconds: float) -> None:
         timer, doing = self._timer, f"waiting for {wait.what}"
@@ -108,7 +115,7 @@ class Queue:
         if self._in_order:
             self.place.hold(wait.snapshot, self.since)
             end = min(end, self.place.renewal)
-        if self._position == 1 and wait.run:
+        if self._position <= 1 and wait.run:
             self._watch(wait.run, wait.snapshot.durations(wait.run.key), end, doing)
         else:
             self._journal.sleep(max(end - timer.now(), 0), doing)
@@ -119,7 +126,11 @@ class Queue:
         while True:
             elapsed = max(in_the_way_for(run, scheduler.now()), 0)
             history = earlier if run.state is State.RUNNING else ()
-            due = asked + paced_gap(elapsed, history, self._fields, scheduler.slowdown())
+            gap = paced_gap(elapsed, history, self._fields, scheduler.slowdown())
+            # Waiters that cannot see each other's claims must not notice the end together.
+            if scheduler.traits.reservations_reach != "everyone":
+                gap = self._at_random(1 + timer.now() - self._began)
+            due = asked + gap
             self._journal.sleep(min(due, end) - timer.now(), doing)
             if due >= end:
                 return

@@ -8,12 +8,12 @@ import math
 import os
 
 from ..model.errors import Failure, Unavailable
-from ..model.runs import Attempt, Job, Reservation, Snapshot
+from ..model.runs import SOON, Attempt, Job, Reservation, Snapshot
 from ..model.scheduler import Scheduler
 from ..output.text import ref
 from ..timing.retries import until_found
 from ..timing.timer import Interrupted, Timer
-from .decide import SOON, LaunchRequest, nobody_moved
+from .decide import LaunchRequest, nobody_moved
 from .journal import Journal
 
 # In request timeouts: two to reserve and check, one to start, two to find a late start.
@@ -32,7 +32,8 @@ class Race:
         self._journal = journal
         self._request = request
         # Under `allow` only a launch with our own id is a rival, and a random id has none.
-        self._has_rivals = request.fields.if_running != "allow" or bool(request.fields.launch_id)
+        has_rivals = request.fields.if_running != "allow" or bool(request.fields.launch_id)
+        self._reserves = has_rivals or scheduler.traits.starts_its_reservation
         self.was_cut = False
         self._reserved: Job | None = None
         self._stored: list[Reservation] = []  # More than one, if a gateway repeated the request.
@@ -46,7 +47,7 @@ class Race:
         began, timeout = self._timer.now(), self._request.fields.request_timeout
         if began - snapshot.taken > max(SOON, _TIME_TO_START * timeout):  # It rode out an outage.
             raise Unavailable("The look at the job is too old to start on.", _SLOW)
-        if not self._has_rivals:
+        if not self._reserves:
             return True
         after = self._reserve(snapshot.job, attempt, parameters)
         if self._timer.now() - began >= _TIME_TO_START * timeout:
@@ -65,7 +66,7 @@ class Race:
 
     def sweep(self, snapshot: Snapshot) -> None:
         """Discard the reservations that are ours or have expired."""
-        for each in snapshot.reservations if self._has_rivals else ():
+        for each in snapshot.reservations if self._reserves else ():
             if each.owner in self._request.owners or each.until < snapshot.now:
                 self._discard(snapshot.job, each)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .messages import Request
 from .scenario import Action, Fault
 
 
@@ -11,9 +12,10 @@ class Script:
     seen: int = 0
     began: float | None = None
 
-    def hits(self, action: Action, target: str, now: float) -> bool:
+    def hits(self, action: Action, request: Request, now: float) -> bool:
         fault = self.fault
-        if fault.on not in ("any", action) or fault.about not in target:
+        is_meant = fault.about in request.target or fault.about.encode() in request.body
+        if fault.on not in ("any", action) or not is_meant:
             return False
         self.seen += 1
         if self.seen <= fault.skip:

@@ -1,6 +1,7 @@
 """What a scenario file says: jobs, how their runs go, quirks and faults. Times are in seconds."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,27 @@ class RunPlan(_Model):
     acknowledged: bool = True
     second_result: str | None = None
     earlier_steps: list[str] = []
+    children: "list[ChildPlan]" = []
+    dump: str = ""
+    spool: str = ""
+    return_code: int | None = None
+
+
+class ChildPlan(RunPlan):
+    """A job that a background job spawns as it begins."""
+
+    name: str = "CHILD"
+    released: bool = True
+
+
+class StepPlan(_Model):
+    """A step of a background job."""
+
+    program: str
+    variant: str = ""
+    user: str = "BATCH"
+    external: bool = False
+    selections: list[dict[str, str]] = []
 
 
 class PastRun(RunPlan):
@@ -48,6 +70,10 @@ class SchedulePlan(_Model):
     ran: list[PastRun] = []
     future_runs: Annotated[int, Field(ge=1, le=10_000)] = 1
     skips_next: bool = False
+    name: str = ""
+    steps: list[StepPlan] = []
+    event: str = ""
+    sap_client: str = ""
 
 
 class JobPlan(_Model):
@@ -64,6 +90,17 @@ class JobPlan(_Model):
     description_limit: int | None = None
     check_warning: str = ""
     check_changes: bool = False
+    has_model: bool = True
+    steps: list[StepPlan] = []
+    job_class: Literal["A", "B", "C"] = "C"
+    server: str = ""
+    waits_as: Literal["S", "Y", "Z", "I"] = "S"
+
+    @property
+    def all_steps(self) -> list[StepPlan]:
+        """Unless it has `steps`, it has one, whose program is named after it."""
+        program = "Z" + re.sub(r"\W", "_", self.name.upper())
+        return list(self.steps) or [StepPlan(program=program, variant="NIGHT")]
 
 
 class Quirks(_Model):
@@ -90,6 +127,37 @@ class Quirks(_Model):
     nested_errors: bool = False
     listing_lag: Seconds = 0
     log_lag: Seconds = 0
+    xmi_logon: Literal["request", "cookie", "unchecked"] = "request"
+    token_from: Literal["header", "result", "catalog"] = "header"
+    rpc_error_status: Literal[200, 500] = 200
+    omitted_is_blank: bool = False
+    lists_open_jobs: bool = True
+    empty_listing: Literal["clean", "error"] = "clean"
+    loose_listing: bool = False
+    strict_select: bool = False
+    second_start: Literal["refused", "ignored"] = "refused"
+    start_reply: Literal["clean", "error"] = "clean"
+    unknown_selection: Literal["refused", "ignored"] = "refused"
+    copy_keeps_settings: bool = True
+    release_restamps: bool = False
+    records_children: bool = False
+    late_children: bool = False
+    padded: bool = False
+
+
+class Obstacles(_Model):
+    """What may keep a system's XBP from doing its work at all."""
+
+    node_status: Literal[403, 404] | None = None
+    forbidden: list[str] = []
+    forbids_with: Literal["error", "status"] = "error"
+    dropped: list[str] = []
+    logon: Literal["holds", "refused", "lost"] = "holds"
+    may_release: bool = True
+    needs_server: bool = False
+    takes_later_steps: bool = True
+    shows_other_users: bool = True
+    copy_is: Literal["inert", "periodic", "released"] = "inert"
 
 
 class Fault(_Model):
@@ -127,8 +195,11 @@ class Scenario(_Model):
     session_life: Seconds | None = None
     url_limit: int = 8192
     clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
-    date_lag: Seconds = 0
+    date_lag: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
+    utc_offset: Annotated[int, Field(ge=-50400, le=50400)] = 3600
+    summer_time: bool = False
     quirks: Quirks = Quirks()
+    xbp: Obstacles = Obstacles()
     jobs: list[JobPlan] = []
     faults: list[Fault] = []
 

@@ -34,7 +34,7 @@ class Server(socketserver.ThreadingTCPServer):
     def fault_for(self, action: Action, request: Request) -> Fault:
         with self.service.world() as world:
             self.requests.append((action, request))
-            hits = [s.fault for s in self.scripts if s.hits(action, request.target, world.now)]
+            hits = [s.fault for s in self.scripts if s.hits(action, request, world.now)]
         return hits[0] if hits else _NO_FAULT
 
     def pause(self, seconds: float) -> None:

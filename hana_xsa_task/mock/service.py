@@ -9,11 +9,14 @@ from functools import partial
 from ..timing.clock import Clock
 from . import job_scheduler
 from .application_jobs import ApplicationJobsApi
+from .background_jobs import JobTable
 from .gate import Gate
+from .jsonrpc import JsonRpcApi
 from .messages import Rejection, Request, Response, Route
 from .scenario import Scenario
 from .sessions import Sessions
 from .world import World
+from .xbp import Modules
 
 _NO_ROUTE = b"<html><body><h1>Not Found</h1>No application has this route.</body></html>"
 _LOGON_FORM = (
@@ -35,6 +38,9 @@ class Service:
         self._url_limit = scenario.url_limit
         self.abap_sessions = Sessions(self._world, "SAP_SESSIONID_MCK", scenario.session_life)
         self.router_sessions = Sessions(self._world, "JSESSIONID")
+        self.background_jobs = JobTable(self._world, scenario)
+        modules = Modules(self._world, scenario, self.background_jobs)
+        self._jsonrpc = JsonRpcApi(modules, scenario, self.abap_sessions)
 
     @contextmanager
     def world(self) -> Iterator[World]:
@@ -54,6 +60,9 @@ class Service:
         if route := self._job_scheduler.route(request):
             return route[0], partial(self._at_router, request, route[1])
         if route := self._application_jobs.route(request):
+            in_session = partial(self.abap_sessions.serve, request, route[1])
+            return route[0], partial(self._at_abap, request, in_session)
+        if route := self._jsonrpc.route(request):
             return route[0], partial(self._at_abap, request, route[1])
         return "other", lambda: Response(404, _NO_ROUTE, {"Content-Type": "text/html"})
 
@@ -75,7 +84,7 @@ class Service:
 
     def _at_abap(self, request: Request, handle: Callable[[], Response]) -> Response:
         if self.gate.admits_to_abap(request):
-            return self.abap_sessions.serve(request, handle)
+            return handle()
         status = 200 if self._world.quirks.refused_logon == "form" else 401
         return Response(status, _LOGON_FORM, {"Content-Type": "text/html"})
 

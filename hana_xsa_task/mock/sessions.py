@@ -15,6 +15,11 @@ _TIMED_OUT = b"<html><body><h1>400 Session timed out - please log in again</h1><
 class _Session:
     used: float
     token: str = ""
+    has_xmi_logon: bool = False
+
+    def issue_token(self) -> str:
+        self.token = self.token or os.urandom(12).hex()
+        return self.token
 
 
 class Sessions:
@@ -25,11 +30,15 @@ class Sessions:
         self._cookie = cookie
         self._life = life
         self._sessions: dict[str, _Session] = {}
+        self.current = _Session(0)
+        """That of the request which is being served."""
 
     def count(self) -> int:
         return sum(map(self._is_open, self._sessions.values()))
 
-    def serve(self, request: Request, handle: Callable[[], Response]) -> Response:
+    def serve(
+        self, request: Request, handle: Callable[[], Response], *, needs_token: bool = True
+    ) -> Response:
         """A request without a session opens one. A write needs its session's token."""
         headers, id = {}, self._id(request)
         if id not in self._sessions:
@@ -38,10 +47,11 @@ class Sessions:
             headers["Set-Cookie"] = f"{self._cookie}={id}; path=/"
         if not self._is_open(session := self._sessions[id]):
             return Response(400, _TIMED_OUT, {"Content-Type": "text/html"})
+        self.current = session
         session.used, offered = self._world.now, request.headers.get("x-csrf-token")
         if request.method == "GET" and (offered or "").lower() == "fetch":
-            headers["X-CSRF-Token"] = session.token = session.token or os.urandom(12).hex()
-        if request.method != "GET" and (not offered or offered != session.token):
+            headers["X-CSRF-Token"] = session.issue_token()
+        if needs_token and request.method != "GET" and (not offered or offered != session.token):
             headers["X-CSRF-Token"] = "Required"
             return Response(403, b"CSRF token validation failed", headers)
         try:

@@ -28,6 +28,7 @@ class Execution:
     result: str | None = None
     log: str = ""
     aborted: bool = False
+    children: "list[Execution]" = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class Schedule:
     listed_from: float = 0
     future_runs: int = 1
     skips_next: bool = False
+    plan: SchedulePlan | None = None
     next_run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     runs: list[Execution] = field(default_factory=list)
 
@@ -147,12 +149,12 @@ class World:
             return
         plan = job.plan.runs[min(job.calls, len(job.plan.runs) - 1)]
         job.calls += 1
-        self.executions.append(self._begin(schedule, plan, self.now))
+        self.executions.append(self.begin(schedule, plan, self.now))
         if schedule.recurring:
             schedule.due = self.now + (schedule.every or 86400)
             self._arm(schedule)
 
-    def _begin(self, schedule: Schedule, plan: RunPlan, started: float) -> Execution:
+    def begin(self, schedule: Schedule, plan: RunPlan, started: float) -> Execution:
         run = Execution(
             schedule.next_run_id, schedule.job.plan.name, schedule.id, schedule.description,
             schedule.data, plan, min(schedule.modified, started), started,
@@ -180,12 +182,12 @@ class World:
         due = self.now - plan.ran[0].ago if spent else self._in(plan.fires_in)
         schedule = self.add_schedule(job, rule, plan.description, data, due)
         schedule.every, schedule.end_time = plan.every, self._in(plan.ends_in)
-        schedule.active, schedule.listed_from = plan.active, 0
+        schedule.active, schedule.listed_from, schedule.plan = plan.active, 0, plan
         schedule.future_runs, schedule.skips_next = plan.future_runs, plan.skips_next
         if spent:
             schedule.created = schedule.modified = self.now - plan.ran[0].ago
         for past in plan.ran:
-            self._begin(schedule, past, self.now - past.ago)
+            self.begin(schedule, past, self.now - past.ago)
         if plan.active and not spent:
             self._arm(schedule)
 

@@ -7,6 +7,9 @@ from typing import Any
 
 from .result import LogLine
 
+SOON = 60
+"""A start that is due within so many seconds counts as a live run."""
+
 
 class State(Enum):
     PENDING = auto()

@@ -6,7 +6,7 @@ sent once, and their Failure says whether they may have worked. All else is retr
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from ..settings.data import Data, Steps
 from .errors import NoSuchJob
@@ -32,6 +32,12 @@ class Traits:
     """A launch's data as an Attempt holds it."""
     key_digest: Callable[[str], str]
     """An overlap key as an Attempt holds it."""
+    starts_its_reservation: bool = False
+    """Whether the reservation is the job itself, so that every start needs one."""
+    copies_by_default: bool = False
+    """Whether a launch without data takes that of the job's own schedules."""
+    ignores_wrong_parameters: bool = False
+    """Whether it may drop one without a word, so that they are checked before every start."""
 
 
 class Scheduler(Protocol):
@@ -143,6 +149,14 @@ class Prunes(Protocol):
     def delete(self, leftover: Schedule) -> None: ...
 
 
+class Finding(NamedTuple):
+    """An assumption of one system alone. `holds` is None if it could not be tried."""
+
+    name: str
+    holds: bool | None
+    detail: str
+
+
 class Observer(Protocol):
     """What a system's replies have shown since `observe` was called."""
 
@@ -159,6 +173,9 @@ class Observer(Protocol):
 
     def probe(self, snapshot: Snapshot) -> None:
         """Make the reads that show what ordinary requests do not."""
+
+    def findings(self, *, write: bool) -> Iterable[Finding]:
+        """They change nothing, but only with `write` do they call what could."""
 
 
 @runtime_checkable

@@ -69,12 +69,16 @@ class Checker:
         self._causes: dict[str, str] = {}
         self._lag: dict[str, object] = {}
         self._ahead = 0.0
+        self._is_shut_out = False
 
     def check(
         self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
     ) -> CheckReport:
         """`launch` starts the job once, and is called only if claims have proved to work."""
         snapshots = self._read(job_name)
+        own = [] if self._is_shut_out else list(self._observer.findings(write=write))
+        for finding in own:
+            self._note(*finding)
         if snapshots and write:
             self._claim(snapshots[0].job)
         claims_work = self._result("claim_listed") == self._result("claim_inert") == "holds"
@@ -90,7 +94,7 @@ class Checker:
                 name, None, "Nothing was at hand to try it on." if wanted else f"It needs {flag}."
             )
         return CheckReport(
-            checks=[self._checks[name] for name in ASSUMPTIONS],
+            checks=[self._checks[name] for name in [*ASSUMPTIONS, *(each.name for each in own)]],
             quirks=self._observer.quirks | self._lag,
             causes=self._causes,
         )
@@ -143,6 +147,7 @@ class Checker:
             jobs = list(self._scheduler.jobs())
         except Failure as failure:
             trouble = failure
+        self._is_shut_out = isinstance(trouble, TlsRejected | LoginRefused)
         if isinstance(trouble, TlsRejected):
             self._fail("tls", trouble)
             return None
@@ -194,7 +199,9 @@ class Checker:
         scheduler, timer, now = self._scheduler, self._timer, int(self._scheduler.now())
         key = scheduler.traits.launch_key("check-" + os.urandom(15).hex())
         claim = Reservation(launch=key, owner=os.urandom(16).hex(), until=now + _PATIENCE)
-        attempt = Attempt(launch=key, number=1, sequence=1, time=now, digest="")
+        attempt = Attempt(
+            launch=key, number=1, sequence=1, time=now, digest=scheduler.traits.digest("")
+        )
         stored, began = None, timer.now()
 
         def listed() -> Snapshot | None:
@@ -334,7 +341,7 @@ class Checker:
             return
         if holds is False:
             self._checks[name] = Check(
-                name=name, result="fails", detail=f"{detail} {ASSUMPTIONS[name]}"
+                name=name, result="fails", detail=f"{detail} {ASSUMPTIONS.get(name, '')}".rstrip()
             )
         else:
             self._checks[name] = Check(

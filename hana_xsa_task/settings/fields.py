@@ -34,11 +34,15 @@ from .kinds import (
 from .values import parse_url
 
 DATA_SOURCES = ("data", "data_file", "copy_data", "copy_data_from")
-ONLY_FOR = {
-    "deactivate_recurring": "job-scheduler",
-    "service_key": "job-scheduler",
-    "job_user": "application-jobs",
+System = Literal["job-scheduler", "application-jobs", "abap-jobs"]
+ONLY_FOR: dict[str, tuple[System, ...]] = {
+    "deactivate_recurring": ("job-scheduler",),
+    "service_key": ("job-scheduler",),
+    "overlap_key": ("job-scheduler", "application-jobs"),
+    "job_user": ("application-jobs", "abap-jobs"),
+    "spool": ("abap-jobs",),
 }
+_SHORTEST_AUDITED_GAP = 2
 
 
 class Connection(BaseModel):
@@ -52,11 +56,10 @@ class Connection(BaseModel):
         defer_build=True,
     )
 
-    system: Annotated[Literal["job-scheduler", "application-jobs"], LOWER_CASE, Kind.CHOICE] = (
-        Field(
-            default="job-scheduler",
-            description="The Job Scheduler of XSA and BTP, or ABAP application jobs.",
-        )
+    system: Annotated[System, LOWER_CASE, Kind.CHOICE] = Field(
+        default="job-scheduler",
+        description="The Job Scheduler of XSA and BTP, ABAP application jobs, or classic ABAP "
+        "background jobs.",
     )
     base_url: Annotated[Text, AfterValidator(parse_url)] | None = Field(
         default=None,
@@ -114,9 +117,10 @@ class Connection(BaseModel):
 
     @model_validator(mode="after")
     def _fits_the_system(self) -> "Connection":
-        for name, system in ONLY_FOR.items():
-            if getattr(self, name, None) and self.system != system:
-                raise ValueError(f"{name}: applies only when {ref('system')} is {system}")
+        for name, systems in ONLY_FOR.items():
+            if getattr(self, name, None) and self.system not in systems:
+                fitting = " or ".join(systems)
+                raise ValueError(f"{name}: applies only when {ref('system')} is {fitting}")
         return self
 
 
@@ -125,7 +129,9 @@ class Fields(Connection):
 
     job_name: Text = Field(description="The job's name; for application jobs, the job template.")
     job_user: Text | None = Field(
-        default=None, description="The business user that an application job runs as."
+        default=None,
+        description="For ABAP systems: the business user of an application job, or the user of a "
+        "background job's steps.",
     )
     data: JsonText | None = Field(
         default=None, repr=False, description="The job's parameters: a JSON object, as text."
@@ -161,7 +167,7 @@ class Fields(Connection):
     min_poll_interval: Period = Field(
         default=0.5,
         description="The shortest gap between two polls, never above the longest. "
-        "Set both alike for fixed polling.",
+        "Set both alike for fixed polling. For abap-jobs the default is 2s.",
     )
     launch_id: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
         default=None,
@@ -194,6 +200,10 @@ class Fields(Connection):
         default=True,
         description="Follow the run to its end. If off, return once the schedule exists.",
     )
+    spool: Switch = Field(
+        default=False,
+        description="For abap-jobs: print the steps' spool lists, which may hold personal data.",
+    )
     dry_run: Switch = Field(
         default=False, description="Connect, check and print what would be done. Write nothing."
     )
@@ -212,6 +222,12 @@ class Fields(Connection):
     stale_after: Period = Field(
         default=7 * 86400, description="A RUNNING record older than this is taken for dead."
     )
+
+    @property
+    def shortest_gap(self) -> float:
+        """Each call to XBP writes a row to SAP's audit log, so it has a default of its own."""
+        is_spared = self.system == "abap-jobs" and "min_poll_interval" not in self.model_fields_set
+        return _SHORTEST_AUDITED_GAP if is_spared else self.min_poll_interval
 
     @model_validator(mode="after")
     def _has_one_source_of_data(self) -> "Fields":

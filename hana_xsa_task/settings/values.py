@@ -11,7 +11,7 @@ from ..output.text import ref
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = 3650 * 86400
-_API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*)?/*$", re.IGNORECASE)
+_API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*|/sap/gw/jsonrpc)?/*$", re.IGNORECASE)
 
 
 def parse_duration(value: object) -> float:

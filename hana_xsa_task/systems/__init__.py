@@ -12,6 +12,7 @@ from ..transport.connect import connect
 CLIENTS = {
     "job-scheduler": (".job_scheduler.client", "JobScheduler"),
     "application-jobs": (".application_jobs.client", "ApplicationJobs"),
+    "abap-jobs": (".abap_jobs.client", "AbapJobs"),
 }
 
 

@@ -20,9 +20,9 @@ _NO_SESSION = re.compile(rb"ICMENOSESSION|session timed out", re.IGNORECASE)
 class AbapWeb:
     """Returns replies of any status, for the client to accept. `root` hands out CSRF tokens."""
 
-    def __init__(self, client: Client, root: str) -> None:
+    def __init__(self, client: Client, root: str, csrf: type[Csrf] = Csrf) -> None:
         self._client = client
-        self._csrf = Csrf(client, self._send, root, expected=True)
+        self._csrf = csrf(client, self._send, root, expected=True)
         self._in_session = self._told_to_wait = False
 
     def get(self, path: str) -> Reply:

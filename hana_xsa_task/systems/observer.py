@@ -1,9 +1,11 @@
 """Listening to a system's replies for `check`, to learn the habits that SAP leaves open."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from ..model.runs import Snapshot
+from ..model.scheduler import Finding
 from ..transport import replies
 from ..transport.client import Client
 from ..transport.wire import Reply
@@ -25,6 +27,9 @@ class Observer:
 
     def probe(self, snapshot: Snapshot) -> None:
         """Make the reads that show what ordinary requests do not."""
+
+    def findings(self, *, write: bool) -> Iterable[Finding]:
+        return ()
 
     def _see(self, path: str, reply: Reply, document: Any) -> None:
         raise NotImplementedError

@@ -39,14 +39,14 @@ class Csrf:
     def _header(self) -> dict[str, str]:
         if self._expected and not self._token:
             with before_sending():
-                self._fetch()
+                self._token = self.fetch()
+            self._client.secrets.add(self._token)
         return {"X-CSRF-Token": self._token} if self._token else {}
 
-    def _fetch(self) -> None:
+    def fetch(self) -> str:
         """The wire keeps the cookies that go with the token."""
         reply = self._send("GET", self._source, None, {"X-CSRF-Token": "Fetch"})
         token = "" if replies.wants_token(reply) else reply.headers.get("x-csrf-token", "")
         if not token:  # A router hands one out even where it has no page to show.
             self._client.accept(reply)
-        self._client.secrets.add(token)
-        self._token = token
+        return token

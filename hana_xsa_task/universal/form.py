@@ -26,7 +26,8 @@ _DATA, _GIVEN, _ADVANCED = ("use_data", "true"), ("copy_data", "false"), ("advan
 
 
 def _of_one_system(name: str, label: str) -> Entry:
-    return Entry(name, label, ("system", ONLY_FOR[name]))
+    [system] = ONLY_FOR[name]
+    return Entry(name, label, ("system", system))
 
 
 FORM = [
@@ -46,7 +47,8 @@ FORM = [
     # Ours.
     Entry("system", "System"),
     _of_one_system("service_key", "Service Key"),
-    _of_one_system("job_user", "Job User"),
+    Entry("job_user", "Job User"),
+    _of_one_system("spool", "Print Spool Lists"),
     Entry("data", "Data (JSON Text)", _GIVEN),
     Entry("copy_data_from", "Copy Data From", ("copy_data", "true")),
     Entry("set", "Set Parameters"),
@@ -99,6 +101,10 @@ def read(sent: Mapping[str, Any], model: type[Model]) -> Model:
         for name, value in form.items()
         if name in FIELDS and value is not None and _is_shown(name, form)
     }
+    if _state("system", form) not in ONLY_FOR["job_user"]:
+        values.pop("job_user", None)  # A form cannot hide a field for one choice of three.
+    if _state("min_poll_interval", form) == _state("min_poll_interval", {}):
+        values.pop("min_poll_interval", None)  # Nobody typed it, so the system's default holds.
     options = _options(form["options"] or "", values, model)
     values |= options
     if "copy_data_from" in values:

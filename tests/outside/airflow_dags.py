@@ -24,6 +24,7 @@ TASKS = {
     "timing_out": SOON_OVER,
     "aborting": ABORTING,
     "deferred": DEFERRED | RETRY | {"data": {"iban": "DE02"}},
+    "deferred_plain": DEFERRED | RETRY,
     "deferred_aborting": DEFERRED | ABORTING,
     "deferred_timing_out": DEFERRED | ABORTING | SOON_OVER,
 }

@@ -97,7 +97,8 @@ class Airflow:
     def connect(self, name, rig, **connection):
         """Point the Connection `name` at the rig's mock."""
         mock = rig.mock
-        connection = connection or {"host": mock.url, "login": mock.user, "password": mock.password}
+        host = mock.url + rig.query
+        connection = connection or {"host": host, "login": mock.user, "password": mock.password}
         if "HANA_XSA_SYSTEM" in rig.env:
             connection["extra"] = json.dumps(
                 {"system": rig.system, "job_user": mock.scenario.job_user}

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from ..rig import ABAP, CRON
+from ..rig import ABAP, CRON, SM37, XSA
 from .real_airflow import Airflow, eventually
 
 pytestmark = pytest.mark.outside
@@ -103,7 +103,9 @@ def test_a_run_that_is_deleted_and_made_again_is_not_green_with_nothing_run(airf
     rig = xsa(real=True)
     task = airflow.trigger("retrying", rig)
     eventually(lambda: task.end() and has_no_memory(airflow, task))
-    airflow.call("DELETE", f"dags/retrying/dagRuns/{task.run_id}")
+    run = f"dags/retrying/dagRuns/{task.run_id}"
+    eventually(lambda: airflow.call("GET", run)["state"] == "success")
+    airflow.call("DELETE", run)
     assert airflow.trigger("retrying", rig, task.run_id).end() == ("failed", 1)
     assert "Clear this task to run the job again" in task.log
     task.clear()
@@ -178,9 +180,13 @@ def test_a_deferred_run_survives_a_restart_of_the_triggerer_which_stores_no_secr
     assert ("Posted at last" in task.log, task.xcom["started_job"]) == (True, True)
 
 
-def test_a_deferred_failure_is_retried(airflow, xsa):
-    rig = xsa(real=True, runs=[{"duration": 3, "result": "ERROR"}, {"duration": 3}])
-    assert (airflow.trigger("deferred", rig).end(), len(rig.executions)) == (("success", 2), 2)
+@pytest.mark.parametrize("system", [XSA, SM37])
+def test_a_deferred_failure_is_retried(airflow, xsa, system):
+    rig = xsa(real=True, system=system, runs=[{"duration": 3, "result": "ERROR"}, {"duration": 3}])
+    assert (airflow.trigger("deferred_plain", rig).end(), len(rig.executions)) == (
+        ("success", 2),
+        2,
+    )
 
 
 @pytest.mark.parametrize("dag", ["mapped", "looped"])

@@ -26,7 +26,7 @@ class Agent(Clock):
         self.starts_sent = 0
         """How many of its requests have started the job."""
         self.starts = set()
-        """The ids of the schedules that its requests have made."""
+        """The ids of the schedules that its requests have switched on."""
         self._launch = Launch(fields, clock=self)
         self._turn = threading.Semaphore(0)
         self._nap = None

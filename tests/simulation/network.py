@@ -1,10 +1,13 @@
 """What lies between the agents and the mock: delays, lost messages, outages and kills."""
 
+import json
+import re
+
 from hana_xsa_task.mock.messages import Request
 from hana_xsa_task.model.errors import Unavailable
 from hana_xsa_task.transport.wire import Reply
 
-from ..rig import ABAP, JOB, XSA
+from ..rig import ABAP, JOB, SM37, XSA
 from .agent import Killed
 
 REQUEST_TIMEOUT = 10
@@ -13,7 +16,10 @@ FAULTS = [
     "unreachable", "lost request", "lost reply", "late", "429", "500", "slow", "kill", "cut off",
     "repeated", "not found",
 ]  # fmt: skip
+READS = ("token", "jobs", "list", "read", "log", "check", "other", "logoff")
+NO_STATUS = [{"id": id, "result": {"RETURN": {"TYPE": ""}, "JOBLIST": []}} for id in (1, 2, 3)]
 NOT_FOUND = {
+    SM37: Reply(200, {}, json.dumps(NO_STATUS).encode()),
     XSA: Reply(404, {}, b'{"code": 404, "message": "Schedule Not Found"}'),
     ABAP: Reply(400, {}, b'{"error": {"code": "APJ_RT/003", "message": {"value": "No job"}}}'),
 }
@@ -39,23 +45,27 @@ class Network:
         world, dice = self._world, self._dice
         headers = {name.lower(): value for name, value in headers.items()}
         request = Request(method, path, headers | {"cookie": agent.cookie}, body or b"")
-        fault = self._fault(agent, method, path)
+        writing = method == "POST" and world.service.route(request)[0] not in READS
+        fault = self._fault(agent, request, writing)
         there, back = (dice.uniform(0.01, 4.9 if fault == "slow" else 0.1) for _ in range(2))
         replies = []
 
         def arrive():
             with world.service.world() as state:
-                before = set(state.jobs[JOB].schedules)
+                schedules = state.jobs[JOB].schedules
+                before = {id for id, each in schedules.items() if each.active}
                 replies.append(world.service.answer(request))
-                for id in state.jobs[JOB].schedules.keys() - before:
+                for id in {id for id, each in schedules.items() if each.active} - before:
+                    for other in world.agents:  # It may take over a job that was withdrawn.
+                        other.starts.discard(id)
                     agent.starts.add(id)
-                    agent.starts_sent += state.jobs[JOB].schedules[id].active and len(replies) == 1
+                    agent.starts_sent += len(replies) == 1
 
         if fault == "repeated":  # By a gateway that took a slow reply for none.
             world.after(there / 2, arrive, wakes_an_agent=False)
         if fault == "late":
             world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive, wakes_an_agent=False)
-            if method == "POST" and dice.random() < 0.5:  # Somebody loses patience with it.
+            if writing and dice.random() < 0.5:  # Somebody loses patience with it.
                 world.after(0.5, agent.signal)
         elif fault in (None, "slow", "repeated", "lost reply") or (
             fault == "kill" and dice.random() < 0.7
@@ -77,14 +87,16 @@ class Network:
         agent.cookie = headers.get("set-cookie", agent.cookie)
         return Reply(replies[-1].status, headers, replies[-1].body)
 
-    def _fault(self, agent, method, path):
+    def _fault(self, agent, request, writing):
         dice, now = self._dice, agent.now()
         if now < max(self._down_until, agent.cut_off_until):
             return "unreachable"
-        risk = self._trouble * (2 if method == "POST" else 1)
+        risk = self._trouble * (2 if writing else 1)
         fault = dice.choice(FAULTS) if dice.random() < risk else None
         if fault == "cut off":  # This request is the last that gets through for a while.
             agent.cut_off_until = now + dice.choice([dice.uniform(15, 50), 300])
             return None
-        is_poll = "displayLogs" in path or "JobStatusGet" in path
+        is_poll = re.search(
+            "displayLogs|JobStatusGet|JOBLIST_STATUS", f"{request.target}{request.body}"
+        )
         return None if fault == "not found" and not is_poll else fault

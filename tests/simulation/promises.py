@@ -4,9 +4,9 @@ import itertools
 import json
 import math
 
-from ..rig import JOB, XSA
+from ..rig import ABAP, JOB, XSA
 from .network import LATEST_ARRIVAL, REQUEST_TIMEOUT
-from .world import LAUNCH_IDS
+from .world import LAUNCH_IDS, MODEL
 
 FAILURES = ("ERROR", "C")
 # The oldest that a look may be, the time to claim, and the time that a start may travel.
@@ -36,7 +36,12 @@ class Night:
         with world.service.world() as state:
             self.schedules = list(state.jobs[JOB].schedules.values())
         self.starter = {id: agent for agent in world.agents for id in agent.starts}
-        self.starts = [s for s in self.schedules if s.id in self.starter and "run" in kind(s)]
+        self.starts = sorted(
+            (s for s in self.schedules if s.id in self.starter), key=lambda s: s.created
+        )
+        self.own_end = {run: run.ended for each in self.schedules for run in each.runs}
+        for run in self.own_end if quirks.records_children else ():
+            add_children(run)
 
     def could_know(self, start, other, moment):
         """Whether whoever made `start` had to know of what `other` did at that moment.
@@ -46,7 +51,7 @@ class Night:
         agent, rival = self.starter[start.id], self.starter.get(other.id)
         if rival is agent:
             return False  # A gateway repeated its start.
-        if rival and (self.world.system == XSA or rival.machine == agent.machine):
+        if rival and (self.world.system != ABAP or rival.machine == agent.machine):
             return True
         return moment + self.lag < max(agent.began, start.created - BLIND_SPOT)
 
@@ -115,7 +120,7 @@ class Night:
             earlier = [each for each in self.attempts(launch_id) if each.created < agent.began]
             distinct = len({number(each) for each in earlier}) == len(earlier)
             failed = all(run.result in FAILURES for each in earlier for run in each.runs)
-            recorded = all(each.runs or "withdrawn" in each.description for each in earlier)
+            recorded = all(each.runs or " run " not in each.description for each in earlier)
             if distinct and failed and recorded and not (agent.result and self.caused(agent)):
                 yield "no progress"
 
@@ -125,7 +130,7 @@ class Night:
             run
             for start in self.attempts(agent.fields.launch_id)
             for run in start.runs
-            if same(start.id, result.schedule_id)
+            if same(run, result.schedule_id)
         ]
         results = [run.result for run in reported]
         if result.exit_code == 0 and result.outcome != "skipped":
@@ -146,7 +151,7 @@ class Night:
         """The runs that it caused, but for those that a hedged answer could not yet know of."""
         result = agent.result
         hedged = "As far as" in result.status_description
-        ours = [run for run in self.caused(agent) if same(run.schedule_id, result.schedule_id)]
+        ours = [run for run in self.caused(agent) if same(run, result.schedule_id)]
         # A look for a twin is soon after the start and at the end, but a stop leaves no time.
         runs = ours if result.schedule_id else self.caused(agent)
         return [r for r in runs if not (hedged and r.started + self.lag > agent.ended - GRACE)]
@@ -154,7 +159,9 @@ class Night:
     def omissions(self, agent, run):
         """What happened beside the reported run, and had shown by its end, must be said."""
         said, start = agent.result.status_description, self.schedule_of(run)
-        twins = [each for each in self.attempts(launch_of(start)) if number(each) == number(start)]
+        twins = [
+            each for each in self.attempts(self.launch_of(start)) if number(each) == number(start)
+        ]
         if len(twins) == 1 and agent.result.started_job != (start.id in agent.starts):
             unsure = "The job may have started" in " ".join(agent.result.warnings)
             yield from [] if unsure else ["a wrong started_job"]
@@ -169,8 +176,8 @@ class Night:
             other
             for schedule in self.schedules
             for other in schedule.runs
-            if schedule not in twins and other.started + self.lag + 2 < run.ended
-            if run.started + 2 < other.ended and self.conflict(start, schedule)
+            if schedule not in twins and other.started + self.lag + 2 < self.own_end[run]
+            if run.started + 2 < self.own_end[other] and self.conflict(start, schedule)
         ]
         if (
             beside
@@ -184,7 +191,10 @@ class Night:
         return next(start for start in self.starts if run in start.runs)
 
     def attempts(self, launch_id):
-        return [start for start in self.starts if launch_of(start) == launch_id]
+        return [start for start in self.starts if self.launch_of(start) == launch_id]
+
+    def launch_of(self, start):
+        return self.starter[start.id].fields.launch_id
 
     def caused(self, agent):
         return [run for start in self.starts if start.id in agent.starts for run in start.runs]
@@ -196,23 +206,31 @@ def conflict(*agents):
     return None in keys or len(keys) == 1
 
 
-def same(schedule_id, reported):
-    """An application job's id is its schedule's in capitals, with a count."""
-    return schedule_id.replace("-", "") == (reported or "").replace("-", "").lower()[:32]
+def add_children(run):
+    """A run lasts as long as its children, and fails with them. Some nobody has asked about."""
+    planned = [(run.started + plan.duration, plan.result) for plan in run.plan.children]
+    for ended, result in [(child.ended, child.result) for child in run.children] or planned:
+        run.ended = max(run.ended, ended) if run.result != "UNKNOWN" else run.ended
+        run.result = result if run.result == "SUCCESS" else run.result
 
 
-def kind(schedule):
-    return schedule.description.split()[1].replace("withdrawn", "run")
-
-
-def launch_of(schedule):
-    return schedule.description.split(" id=")[1].split()[0]
+def same(run, reported):
+    """An application job's id is its schedule's in capitals, and a background job's its name."""
+    name = (reported or "").partition("/")[0]
+    return (
+        name.replace("-", "").lower() == run.schedule_id.replace("-", "") or name == run.description
+    )
 
 
 def number(schedule):
-    return schedule.description.split(" try=")[1].split()[0]
+    text = schedule.description
+    return text.split(" try=")[1].split()[0] if " " in text else text[-4:-2]
 
 
 def parameters(text):
-    data = json.loads(text or "{}")
+    match data := json.loads(text or "{}"):
+        case [{"selections": rows}]:
+            return {row["SELNAME"].lower(): row["LOW"] for row in rows}
+        case [{"variant": "NIGHT"}]:
+            return {"company": "1000", "day": MODEL}
     return {each["NAME"]: each["T_VALUE"][0]["LOW"] for each in data.get("VALUES", [])} or data

@@ -13,12 +13,13 @@ from hana_xsa_task.mock import FakeClock, Quirks, Scenario
 from hana_xsa_task.mock.scenario import RunPlan
 from hana_xsa_task.mock.service import Service
 
-from ..rig import CRON, JOB, XSA
+from ..rig import ABAP, CRON, JOB, PROGRAM, SM37, XSA
 from .agent import Agent
 from .network import REQUEST_TIMEOUT, Network
 
 NIGHT = 6 * 3600
 LAUNCH_IDS = "abc"
+MODEL = "as in the model job"
 FOREIGN = "Universal Controller"
 
 
@@ -37,6 +38,7 @@ class World:
         self.keys = {}
         """The overlap key of each launch id that has one."""
         self._key_choices = dice.choice([[None], [None], [None, "emea", "emea", "apac"]])
+        self._key_choices = [None] if system == SM37 else self._key_choices
         self.rush = []
         """The launches that queue up after the calm, in the order of their arrival."""
         self._machines = [f"{homes}/{name}" for name in dice.choice(["a", "a", "ab"])]
@@ -56,6 +58,11 @@ class World:
             ],
             "schedules": [cron],
         }
+        if system == SM37:
+            job["waits_as"] = dice.choice("SSY")
+            for run in dice.sample(job["runs"], 4):
+                child = {"duration": dice.choice([1, 60]), "result": dice.choice(results[:-1])}
+                run["children"] = [child]
         quirks = {
             name: dice.choice(self._ways(info.annotation))
             for name, info in Quirks.model_fields.items()
@@ -64,6 +71,8 @@ class World:
             jobs=[job],
             quirks=quirks,
             clock_skew=dice.uniform(-7200, 7200),
+            utc_offset=dice.choice([-28800, 0, 19800]),
+            summer_time=dice.random() < 0.5,
             date_lag=dice.choice([0, 0, 90]),
         )
         self.service = Service(self.scenario, self.time)
@@ -191,21 +200,26 @@ class World:
         agent.live(retry)
 
     def _agent(self, launch_id, *, copying, day, **more):
+        data, is_model = {"company": "1000", "day": "old"}, copying and self.system == SM37
+        if self.system == SM37:
+            data = {"program": PROGRAM, "parameters": data}
         fields = Fields(
             job_name=JOB,
             system=self.system,
-            base_url="https://scheduler.invalid",
+            base_url="https://scheduler.invalid" + "?sap-client=100" * (self.system == SM37),
             user=self.scenario.user,
             password=self.scenario.password,
-            job_user=None if self.system == XSA else self.scenario.job_user,
+            job_user=self.scenario.job_user if self.system == ABAP else None,
             launch_id=launch_id,
             overlap_key=self.keys.setdefault(launch_id, self.dice.choice(self._key_choices)),
             copy_data=copying,
-            data=None if copying else json.dumps({"company": "1000", "day": "old"}),
-            set={"day": day},
+            data=None if copying else json.dumps(data),
+            set={} if is_model else {"day": day},
             request_timeout=REQUEST_TIMEOUT,
             min_poll_interval=4,
             **more,
         )
-        self.agents.append(Agent(self, fields, day, self.dice.choice(self._machines)))
+        self.agents.append(
+            Agent(self, fields, MODEL if is_model else day, self.dice.choice(self._machines))
+        )
         return self.agents[-1]

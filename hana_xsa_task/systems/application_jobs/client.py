@@ -14,9 +14,8 @@ from ...settings.fields import Connection, Fields
 from ...timing.retries import until_found
 from ...transport.client import Client
 from ...transport.failures import Refused
-from .. import markers, sources
+from .. import abap_parameters, markers, sources
 from ..http_system import HttpSystem
-from . import parameters as values
 from . import replies
 from .claims import ClaimFile
 from .odata import ROOT, OData, call, literal
@@ -116,7 +115,7 @@ class ApplicationJobs(HttpSystem):
             return (int(row["StepNr"]), str(row["JobParameterName"])), {"LOW": ""} | span
 
         name, count = _key(schedule.id).values()
-        ranges: dict[tuple[int, str], values.Ranges] = {}
+        ranges: dict[tuple[int, str], abap_parameters.Ranges] = {}
         path = call("JobParamValuesStructGet", {"JobName": name, "JobCount": count})
         for parameter, span in self._odata.rows(path, entry):
             ranges.setdefault(parameter, []).append(span)
@@ -124,12 +123,12 @@ class ApplicationJobs(HttpSystem):
         return {"VALUES": entries} if entries else None
 
     def split(self, data: job_data.Data) -> job_data.Steps:
-        return values.split(data)
+        return abap_parameters.split(data)
 
     def encode(self, steps: job_data.Steps) -> str | None:
         if not self._job_user:
             raise Invalid(job_user="is required to start an application job")
-        parameters = values.encode(steps)
+        parameters = abap_parameters.encode(steps)
         longest = self._arguments("x" * _NAME_LIMIT, parameters)
         job_data.check_size(call("JobSchedule", longest | {"JobText": " " * markers.LIMIT}))
         return parameters
@@ -264,6 +263,6 @@ def _key(id: str) -> dict[str, str]:
 
 def _check_length(**names: str) -> None:
     for field, name in names.items():
-        if values.length(name) > _NAME_LIMIT:
+        if abap_parameters.length(name) > _NAME_LIMIT:
             cause = f"is longer than SAP's {_NAME_LIMIT} characters; give the id, not the text"
             raise Invalid(**{field: cause})

@@ -1,9 +1,9 @@
-"""A job's parameters in SAP's `VALUES` form, in which every parameter is a list of ranges."""
+"""An ABAP job's parameters, each of which is a list of ranges, and SAP's `VALUES` form of them."""
 
 import re
 from typing import Any
 
-from ...settings import data as job_data
+from ..settings import data as job_data
 
 _NAME_LIMIT = 38
 _VALUE_LIMIT = 255
@@ -16,32 +16,32 @@ def split(data: job_data.Data) -> job_data.Steps:
     """From the `VALUES` form, or from a plain object for step 1. A ValueError quotes no value."""
     if "VALUES" not in data:
         return {1: data}
-    ranges: dict[tuple[int, str], Ranges] = {}
+    by_place: dict[tuple[int, str], Ranges] = {}
     for step, name, given in _from_values(data):
-        ranges.setdefault((step, name), []).extend(_ranges(name, given))
+        by_place.setdefault((step, name), []).extend(ranges(name, given))
     steps: job_data.Steps = {}
-    for (step, name), found in ranges.items():
+    for (step, name), found in by_place.items():
         steps.setdefault(step, {})[name] = _simplest(found)
     return steps
 
 
 def encode(steps: job_data.Steps) -> str | None:
     entries = [
-        {"STEP_NR": step, "NAME": _name(name), "T_VALUE": _ranges(name, value)}
+        {"STEP_NR": step, "NAME": checked_name(name), "T_VALUE": ranges(name, value)}
         for step, parameters in steps.items()
         for name, value in parameters.items()
     ]
     return job_data.dump({"VALUES": entries}) if entries else None
 
 
-def _simplest(ranges: Ranges) -> Any:
+def _simplest(given: Ranges) -> Any:
     """A single value is its text, so that `set` can replace it, but never a whole selection."""
-    match ranges:
+    match given:
         case [{"SIGN": "I", "OPTION": "EQ", "LOW": text, "HIGH": ""}]:
             return text
         case [only]:
             return only
-    return ranges
+    return given
 
 
 def _from_values(data: job_data.Data) -> list[tuple[int, str, Any]]:
@@ -50,24 +50,28 @@ def _from_values(data: job_data.Data) -> list[tuple[int, str, Any]]:
     given = []
     for number, entry in enumerate(data["VALUES"], 1):
         match entry:
-            case {"STEP_NR": step, "NAME": str(name), "T_VALUE": list(ranges), **rest} if (
+            case {"STEP_NR": step, "NAME": str(name), "T_VALUE": list(spans), **rest} if (
                 re.fullmatch(r"0*[1-9][0-9]{0,4}", str(step)) and not rest
             ):
-                given.append((int(step), name, ranges))
+                given.append((int(step), name, spans))
             case _:
                 raise ValueError(f"needs just STEP_NR, NAME and a T_VALUE list in item {number}")
     return given
 
 
-def _name(name: str) -> str:
-    if not 0 < len(name) <= _NAME_LIMIT:
-        raise ValueError(f"has the name {name[:60]!r}; SAP allows 1 to {_NAME_LIMIT} characters")
+def checked_name(name: str, limit: int = _NAME_LIMIT) -> str:
+    if not 0 < len(name) <= limit:
+        raise ValueError(f"has the name {name[:60]!r}; SAP allows 1 to {limit} characters")
     return name
 
 
-def _ranges(name: str, value: Any) -> Ranges:
+def ranges(name: str, value: Any, limit: int = _VALUE_LIMIT) -> Ranges:
+    """`limit` is the longest that a value may be."""
     items = value if isinstance(value, list) else [value]
-    return [_range(name, item if isinstance(item, dict) else {"LOW": item}) for item in items]
+    found = [_range(name, item if isinstance(item, dict) else {"LOW": item}) for item in items]
+    if any(length(each[end]) > limit for each in found for end in ("LOW", "HIGH")):
+        raise ValueError(f"gives {name} a value longer than SAP's {limit} characters")
+    return found
 
 
 def _range(name: str, given: dict[str, Any]) -> dict[str, str]:
@@ -86,8 +90,6 @@ def _value(name: str, value: Any) -> str:
         return "X" if value else ""
     if not isinstance(value, str):
         raise ValueError(f"gives {name} something other than text, a number, true or false")
-    if length(value) > _VALUE_LIMIT:
-        raise ValueError(f"gives {name} a value longer than SAP's {_VALUE_LIMIT} characters")
     return str(value)  # A number goes as the text that it was written as.
 
 

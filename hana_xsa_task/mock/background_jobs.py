@@ -1,0 +1,200 @@
+"""The mock's world as SM37 shows it: one background job for each run, model and child."""
+
+import itertools
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .scenario import ChildPlan, JobPlan, Scenario, StepPlan
+from .world import Execution, Job, Schedule, World
+
+# A scenario's results as statuses. Any other result is the status itself.
+_STATUSES = dict.fromkeys(["ERROR", "REQUEST_ERROR", "TIMEOUT", "C", "DEAD"], "A")
+_STATUSES |= {"SUCCESS": "F", "UNKNOWN": "X"}
+_LATE = 2
+
+
+@dataclass(eq=False, kw_only=True)
+class BackgroundJob:
+    """The `number`th run of its schedule. It has no schedule if it is a model, or has no step."""
+
+    world: World
+    name: str
+    count: str
+    client: str
+    creator: str
+    created: float
+    steps: list[StepPlan] = field(default_factory=list)
+    job_class: str = "C"
+    server: str = ""
+    schedule: Schedule | None = None
+    number: int = 0
+    listed_from: float = 0
+    released: float | None = None
+    periodic: bool = False
+    is_open: bool = False
+    is_checked: bool = False
+
+    @property
+    def run(self) -> Execution | None:
+        runs = self.schedule.runs if self.schedule else []
+        return runs[self.number] if self.number < len(runs) else None
+
+    @property
+    def exists(self) -> bool:
+        schedule = self.schedule
+        if not schedule:
+            return True
+        is_awaited = schedule.active or not schedule.recurring
+        return schedule.id in schedule.job.schedules and bool(self.run or is_awaited)
+
+    @property
+    def due(self) -> float | None:
+        if self.run:
+            return self.run.scheduled
+        return self.schedule.due if self.schedule and self.schedule.active else None
+
+    @property
+    def status(self) -> str:
+        if not (run := self.run):
+            if not self.schedule or not self.schedule.active:
+                return "P"
+            is_due = self.due is not None and self.due <= self.world.now
+            return self.schedule.job.plan.waits_as if is_due else "S"
+        if not self.world.shows(run):
+            return "Y"
+        if run.ended is None or (run.result == "DEAD" and not self.is_checked):
+            return "R"
+        if run.plan.status != "COMPLETED":
+            return run.plan.status
+        return _STATUSES.get(run.result or "UNKNOWN", run.result or "")
+
+
+class JobTable:
+    def __init__(self, world: World, scenario: Scenario) -> None:
+        self._world = world
+        self._scenario = scenario
+        self._jobs: dict[tuple[str, str], BackgroundJob] = {}
+        self._seen: set[tuple[str, int]] = set()
+        self._children: dict[BackgroundJob, list[BackgroundJob]] = {}
+        self._numbers = itertools.count()
+        self._began = world.now
+
+    @cached_property
+    def programs(self) -> dict[str, Job]:
+        """Each program, with the job of the scenario whose runs it has."""
+        jobs = [Job(0, JobPlan(name="", steps=[StepPlan(program="BTCTEST")]), None)]
+        jobs += self._world.jobs.values()
+        return {step.program: job for job in jobs for step in job.plan.all_steps}
+
+    def all(self) -> list[BackgroundJob]:
+        for job in self._world.jobs.values():
+            self._catch_up(job)
+        return [job for job in self._jobs.values() if job.exists]
+
+    def find(self, name: str, count: str) -> BackgroundJob | None:
+        job = self._jobs.get((name, count))
+        return job if job and job.exists else None
+
+    def add(self, name: str, created: float, creator: str = "OTHER") -> BackgroundJob:
+        while (name, count := self._count(created)) in self._jobs:
+            created += 0.01
+        job = BackgroundJob(
+            world=self._world,
+            name=name,
+            count=count,
+            client=self._scenario.sap_client,
+            creator=creator,
+            created=created,
+        )
+        self._jobs[name, count] = job
+        return job
+
+    def add_step(self, job: BackgroundJob, step: StepPlan) -> None:
+        job.steps.append(step)
+        if not job.schedule:
+            source = self.programs.get(step.program) or self.programs["BTCTEST"]
+            job.schedule = self._world.add_schedule(source, ("time", "now"), job.name, None, None)
+            self._seen.add((job.schedule.id, 0))
+
+    def release(self, job: BackgroundJob) -> None:
+        if not job.schedule:  # A model, which is used up by this.
+            steps, job.steps = job.steps, []
+            for step in steps:
+                self.add_step(job, step)
+        assert job.schedule
+        job.released = job.schedule.due = job.schedule.created = self._world.now
+        job.schedule.data = json.dumps(
+            [step.model_dump(exclude_defaults=True) for step in job.steps]
+        )
+        if self._world.quirks.release_restamps:
+            job.created = self._world.now
+        self._world.switch(job.schedule, True)
+
+    def delete(self, job: BackgroundJob) -> None:
+        """With its run, if it has had one."""
+        del self._jobs[job.name, job.count]
+        if job.schedule and not job.schedule.recurring:
+            del job.schedule.job.schedules[job.schedule.id]
+
+    def children(self, parent: BackgroundJob) -> list[BackgroundJob]:
+        """As far as the system records them."""
+        run, quirks = parent.run, self._world.quirks
+        if not run or not quirks.records_children:
+            return []
+        if quirks.late_children and (run.ended is None or self._world.now < run.ended + _LATE):
+            return []
+        if parent not in self._children:
+            self._children[parent] = [self._spawn(plan, run.started) for plan in run.plan.children]
+            run.children = [child.run for child in self._children[parent] if child.run]
+        return self._children[parent]
+
+    def _spawn(self, plan: ChildPlan, moment: float) -> BackgroundJob:
+        child, world = self.add(plan.name, moment), self._world
+        child.steps = [StepPlan(program="ZCHILD")]
+        job = Job(0, JobPlan(name=plan.name), None)
+        child.schedule = world.add_schedule(job, ("time", "now"), plan.name, None, moment)
+        if plan.released:
+            world.begin(child.schedule, plan, moment)
+            world.advance(world.now)
+        return child
+
+    def _catch_up(self, job: Job) -> None:
+        """Add the model, and what the scenario or another interface has scheduled."""
+        if job.plan.has_model and (f"model {job.id}", 0) not in self._seen:
+            self._seen.add((f"model {job.id}", 0))
+            self._like(job, self.add(job.plan.name, self._began - 86400))
+        for schedule, number in self._unseen(job):
+            plan, runs = schedule.plan, schedule.runs
+            created = runs[number].scheduled if number < len(runs) else schedule.created
+            row = self._like(job, self.add((plan and plan.name) or job.plan.name, created))
+            row.schedule, row.number, row.listed_from = schedule, number, schedule.listed_from
+            row.periodic, row.released = (
+                schedule.recurring,
+                created if schedule.active or runs else None,
+            )
+            if plan:
+                row.steps, row.client = plan.steps or row.steps, plan.sap_client or row.client
+
+    def _unseen(self, job: Job) -> Iterator[tuple[Schedule, int]]:
+        for schedule in job.schedules.values():
+            for number in range(len(schedule.runs) + 1 if schedule.recurring else 1):
+                if (schedule.id, number) not in self._seen:
+                    self._seen.add((schedule.id, number))
+                    yield schedule, number
+
+    def _like(self, job: Job, row: BackgroundJob) -> BackgroundJob:
+        row.steps, row.job_class, row.server = (
+            job.plan.all_steps,
+            job.plan.job_class,
+            job.plan.server,
+        )
+        return row
+
+    def _count(self, moment: float) -> str:
+        """The time of day and two characters, which give no order."""
+        number = next(self._numbers) * 37
+        tail = f"{number % 256:02X}" if self._world.quirks.padded else f"{number % 100:02}"
+        return time.strftime("%H%M%S", time.gmtime(moment + self._scenario.utc_offset)) + tail

@@ -1,0 +1,266 @@
+"""XBP's function modules. A method's arguments are the module's parameters, in lower case."""
+
+import itertools
+import re
+from typing import Any
+
+from .background_jobs import BackgroundJob, JobTable
+from .scenario import Scenario, StepPlan
+from .world import World
+from .xbp_shapes import Row, Shapes
+
+_TIME_TO_ABORT = 0.3
+_FLAGS = {
+    "P": "PRELIM",
+    "S": "SCHEDUL",
+    "Y": "READY",
+    "R": "RUNNING",
+    "F": "FINISHED",
+    "A": "ABORTED",
+}
+_USUAL_FIELDS = ["COMPANY", "DAY", "P_DATE", "P_TEST", "S_BUKRS"]
+
+
+class Refusal(Exception):
+    """A message of class XM. One whose number is not known has none here, and gets an odd one."""
+
+    def __init__(self, text: str, number: int | None = None) -> None:
+        self.text = text
+        self.number = number
+
+
+class Modules:
+    def __init__(self, world: World, scenario: Scenario, table: JobTable) -> None:
+        self._world = world
+        self._scenario = scenario
+        self._quirks = scenario.quirks
+        self._obstacles = scenario.xbp
+        self._table = table
+        self._shapes = Shapes(scenario)
+        self._variants = itertools.count(1)
+
+    def job_open(self, jobname: str, jobclass: str = "C") -> Row:
+        if jobclass not in ("A", "B", "C"):
+            raise Refusal("The job class is not valid")
+        job = self._new(jobname)
+        job.job_class, job.is_open = jobclass, True
+        return {"JOBCOUNT": job.count}
+
+    def job_add_abap_step(
+        self, job: BackgroundJob, abap_program_name: str, abap_variant_name: str = "",
+        sap_user_name: str | None = None, selinfo: Any = (),
+    ) -> Row:  # fmt: skip
+        if job.status != "P" or not self._obstacles.takes_later_steps:
+            raise Refusal("No step can be added to this job")
+        step = self._step(abap_program_name, abap_variant_name, sap_user_name)
+        fields = self._fields(step.program)
+        known = [row for row in selinfo if fields.get(row.get("SELNAME")) == row.get("KIND", "?")]
+        if len(known) < len(selinfo) and self._quirks.unknown_selection == "refused":
+            raise Refusal("A selection is not on the program's screen")
+        if selinfo:
+            step = step.model_copy(
+                update={"variant": f"&{next(self._variants):013}", "selections": known}
+            )
+        self._table.add_step(job, step)
+        return {
+            "STEP_NUMBER": self._shapes.number(len(job.steps)),
+            "TEMP_VARIANT": step.variant * bool(selinfo),
+        }
+
+    def job_abap_step_modify(
+        self, job: BackgroundJob, step_number: int, abap_program_name: str,
+        abap_variant_name: str = "", sap_user_name: str | None = None,
+    ) -> None:  # fmt: skip
+        if not 0 < int(step_number or 0) <= len(job.steps):
+            raise Refusal("The job has no such step", 220)
+        job.steps[step_number - 1] = self._step(abap_program_name, abap_variant_name, sap_user_name)
+
+    def job_close(self, job: BackgroundJob, target_server: str = "") -> None:
+        if not job.steps:
+            raise Refusal("The job has no steps")
+        job.is_open, job.server = False, target_server
+
+    def job_copy(
+        self,
+        source_jobname: str,
+        source_jobcount: str,
+        target_jobname: str = "",
+        step_number: int = 0,
+    ) -> Row:
+        source = self.find(source_jobname, source_jobcount)
+        job, keeps = self._new(target_jobname or source.name), self._quirks.copy_keeps_settings
+        for step in source.steps:
+            user = step.user if keeps else self._scenario.user
+            self._table.add_step(job, step.model_copy(update={"user": user}))
+        if keeps:
+            job.job_class, job.server = source.job_class, source.server
+        job.periodic = source.periodic and self._obstacles.copy_is == "periodic"
+        if self._obstacles.copy_is == "released":
+            self._table.release(job)
+        return {"TARGET_JOBCOUNT": job.count}
+
+    def job_start_asap(self, job: BackgroundJob, target_server: str = "") -> None:
+        if not job.steps or (self._obstacles.needs_server and not target_server):
+            raise Refusal("The job has no steps, or no target server")
+        if job.status == "P" and self._obstacles.may_release:
+            job.server = target_server or job.server
+            self._table.release(job)
+            if self._quirks.start_reply == "error":
+                raise Refusal("A problem was detected")
+        elif job.status == "S" and job.released and job.due and job.due > self._world.now:
+            self.deschedule_job(job)  # Its run of later is used up now.
+            self._table.release(job)
+        elif job.status != "P" and self._quirks.second_start == "refused":
+            raise Refusal("The job has been started")
+
+    def deschedule_job(self, job: BackgroundJob) -> None:
+        if job.status not in ("S", "Z", "I") or not job.schedule:
+            raise Refusal("The job is not released")
+        self._world.switch(job.schedule, False)
+
+    def job_abort(self, job: BackgroundJob) -> None:
+        run, schedule, world = job.run, job.schedule, self._world
+        if job.status != "R" or not run or not schedule:
+            raise Refusal("The job is not active")
+        run.aborted = True
+        world.at(world.now + _TIME_TO_ABORT, lambda: world.finish(schedule, run, "C", "Aborted"))
+
+    def job_delete(self, job: BackgroundJob) -> None:
+        if job.status in ("Y", "R"):
+            raise Refusal("The job is active")
+        self._table.delete(job)
+
+    def job_status_check(self, job: BackgroundJob) -> Row:
+        before, job.is_checked = job.status, bool(job.run and job.run.ended)
+        return {"STATUS_ACCORDING_TO_DB": before, "ACTUAL_STATUS": job.status}
+
+    def joblist_status_get(self, joblist: Any) -> Row:
+        def status(row: Row) -> Row:
+            job = self._table.find(row.get("JOBNAME", ""), row.get("JOBCOUNT", ""))
+            if not job and self._quirks.empty_listing == "error":
+                raise Refusal("The job does not exist")
+            is_parent = job and self._table.children(job)
+            return row | {
+                "STATUS": job.status if job else "",
+                "HAS_CHILD": "P" if is_parent else "",
+            }
+
+        return {"JOBLIST": list(map(status, joblist))}
+
+    def job_count(self, jobname: str, dont_list_jobs: str = "") -> Row:
+        heads = self._listed(jobname)
+        return {
+            "NUMBER_OF_JOBS": self._shapes.number(len(heads)),
+            "JOB_TABLE": [] if dont_list_jobs else heads,
+        }
+
+    def job_select(self, job_select_param: Any, selection: str = "AL") -> Row:
+        wanted, is_strict = dict(job_select_param), self._quirks.strict_select
+        statuses = [status for status, flag in _FLAGS.items() if wanted.get(flag)]
+        statuses = statuses or ([] if is_strict else list(_FLAGS))
+        if is_strict and not wanted.get("NO_DATE"):
+            statuses = [status for status in statuses if status != "P"]
+        if wanted.get("USERNAME") != "*" or selection != "AL":
+            statuses = []
+        heads = self._listed(wanted.get("JOBNAME", ""), statuses)
+        keys = [{name: head[name] for name in ("JOBNAME", "JOBCOUNT")} for head in heads]
+        return {"SELECTED_JOBS": keys, "JOB_HEAD": heads, "ERROR_CODE": self._shapes.number(0)}
+
+    def job_definition_get(self, job: BackgroundJob) -> Row:
+        return {"JOB_HEAD": self._shapes.head(job), "STEP_TBL": self._shapes.steps(job)}
+
+    def job_children_get(self, job: BackgroundJob, selection: str = "AL") -> Row:
+        children = self._table.children(job) if selection == "AL" else []
+        keys = [{"JOBNAME": child.name, "JOBCOUNT": child.count} for child in children]
+        return {"JOB_CHILDREN": keys, "NR_OF_CHILDREN": self._shapes.number(len(keys))}
+
+    def job_joblog_read(
+        self, job: BackgroundJob, prot_new: str = "", lines: int = 0, direction: str = "E"
+    ) -> Row:
+        if not job.run or (job.status == "R" and not self._quirks.log_while_running):
+            raise Refusal("The job has no log")
+        log = list(self._shapes.log(job))
+        log = log[: lines or None] if direction == "B" else log[-(lines or 0) :]
+        return {"JOB_PROTOCOL_NEW": log * bool(prot_new), "JOB_PROTOCOL": log * (not prot_new)}
+
+    def job_spoollist_read(self, job: BackgroundJob, step_number: int) -> Row:
+        if not 0 < int(step_number or 0) <= len(job.steps):
+            raise Refusal("The job has no such step", 220)
+        if not job.run or not job.run.plan.spool:
+            raise Refusal("The step has no spool list", 63)
+        return {"SPOOL_LIST": [{"LINE": line} for line in job.run.plan.spool.splitlines()]}
+
+    def get_application_rc(self, job: BackgroundJob, stepcount: int) -> Row:
+        if not job.run or job.run.plan.return_code is None:
+            raise Refusal("There is no step information", 232)
+        return {"APP_RC": self._shapes.number(job.run.plan.return_code), "APP_RC_DESCR": ""}
+
+    def new_func_check(self, interception_action: str = "", parentchild_action: str = "") -> Row:
+        if parentchild_action.upper() in ("S", "C"):
+            self._quirks.records_children = parentchild_action.upper() == "S"
+        return {"INTERCEPTION": "", "PARENTCHILD": "X" * self._quirks.records_children}
+
+    def read_selscreen(self, program: str) -> Row:
+        fields = self._fields(program).items()
+        return {"SELSCREEN_INFO": [{"SELNAME": name, "KIND": kind} for name, kind in fields]}
+
+    def report_search(self, report: str, count: int = 0) -> Row:
+        return {"REPORTS": [{"NAME": report}] * (report in self._table.programs)}
+
+    def variant_info_get(self, abap_program_name: str, variant_select_option: str = "A") -> Row:
+        found = self._variants_of(abap_program_name) * (variant_select_option == "A")
+        return {"ABAP_VARIANT_TABLE": [{"REPORT": abap_program_name, "VARIANT": v} for v in found]}
+
+    def system_info(self) -> Row:
+        return {"RFCSI_EXPORT": self._shapes.zone()}
+
+    def find(self, name: str, count: str) -> BackgroundJob:
+        if not (job := self._table.find(name, count)):
+            raise Refusal("The job does not exist")
+        return job
+
+    def _new(self, name: str) -> BackgroundJob:
+        if not name or "*" in name:
+            raise Refusal("The job's name is missing or not valid")
+        name = name.upper() if self._quirks.loose_listing else name
+        job = self._table.add(name, self._world.now, self._scenario.user)
+        job.listed_from = self._world.now + self._quirks.listing_lag
+        return job
+
+    def _listed(self, mask: str, statuses: list[str] | None = None) -> list[Row]:
+        loose, scenario = self._quirks.loose_listing, self._scenario
+        pattern = re.escape(mask).replace(r"\*", ".*").replace("_", "." if loose else "_")
+        fits = re.compile(pattern, re.IGNORECASE if loose else 0).fullmatch
+        heads = [
+            self._shapes.head(job)
+            for job in self._table.all()
+            if fits(job.name) and job.listed_from <= self._world.now
+            if statuses is None or job.status in statuses
+            if (loose or job.client == scenario.sap_client)
+            if self._quirks.lists_open_jobs or not job.is_open
+            if self._obstacles.shows_other_users or job.creator == scenario.user
+        ]
+        if not heads and self._quirks.empty_listing == "error":
+            raise Refusal("No jobs were found")
+        return heads[::-1] if self._quirks.schedule_order == "newest" else heads
+
+    def _step(self, program: str, variant: str, user: str | None) -> StepPlan:
+        user = self._scenario.user if user is None else user
+        if variant and variant not in self._variants_of(program) and variant[0] != "&":
+            raise Refusal(f"Variant {variant} of program {program} does not exist")
+        if user not in (self._scenario.user, self._scenario.job_user, StepPlan(program="").user):
+            raise Refusal(f"User {user} does not exist")
+        self._fields(program)
+        return StepPlan(program=program, variant=variant, user=user)
+
+    def _variants_of(self, program: str) -> list[str]:
+        self._fields(program)
+        plan = self._table.programs[program].plan
+        steps = [*plan.all_steps, *(step for each in plan.schedules for step in each.steps)]
+        return [step.variant for step in steps if step.program == program and step.variant]
+
+    def _fields(self, program: str) -> dict[str, str]:
+        if not (job := self._table.programs.get(program)):
+            raise Refusal(f"Program {program} does not exist")
+        names = _USUAL_FIELDS if job.plan.parameters is None else job.plan.parameters
+        return {name: "S" if name.startswith("S_") else "P" for name in names}

@@ -1,0 +1,89 @@
+"""XBP's structures, as ABAP writes them in JSON."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from .background_jobs import BackgroundJob
+from .scenario import Scenario
+
+Row = dict[str, Any]
+
+
+class Shapes:
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._quirks = scenario.quirks
+
+    def number(self, value: int) -> int | str:
+        return f"{value:>10} " if self._quirks.padded else value
+
+    def head(self, job: BackgroundJob) -> Row:
+        status = job.status
+        run = job.run if status not in ("Y", "S") else None
+        event = job.schedule.plan.event if job.schedule and job.schedule.plan else ""
+        return {
+            "JOBNAME": job.name,
+            "JOBCOUNT": job.count,
+            "STEPCOUNT": self.number(len(job.steps)),
+            "STATUS": status,
+            "PERIODIC": "X" * job.periodic,
+            "SDLUNAME": job.creator,
+            "AUTHCKMAN": job.client,
+            "EVENTID": event,
+            "JOBCLASS": job.job_class,
+            "EXECSERVER": job.server,
+            **self.time("SDLDATE", "SDLTIME", job.created),
+            **self.time("RELDATE", "RELTIME", job.released),
+            **self.time("SDLSTRTDT", "SDLSTRTTM", None if event else job.due),
+            **self.time("STRTDATE", "STRTTIME", run.started if run else None),
+            **self.time("ENDDATE", "ENDTIME", run.ended if run and status != "R" else None),
+        }
+
+    def steps(self, job: BackgroundJob) -> list[Row]:
+        return [
+            {"PROGRAM": step.program, "TYP": "C" if step.external else "A"}
+            | {"PARAMETER": step.variant, "AUTHCKNAM": step.user}
+            for step in job.steps
+        ]
+
+    def log(self, job: BackgroundJob) -> Iterator[Row]:
+        run = job.run
+        assert run
+        yield self._line(run.started, "S", "00/516", "Job started")
+        for number, step in enumerate(job.steps, 1):
+            yield self._line(
+                run.started, "S", "00/550", f"Step {number:03} started ({step.program})"
+            )
+        if (ended := run.ended) is None:
+            return
+        failed = job.status == "A"
+        code = "00/554" if run.aborted else "ZMOCK/001"
+        for text in run.log.splitlines():
+            yield self._line(ended, "E" if failed else "S", code, text)
+        if run.plan.dump:
+            yield self._line(ended, "A", "00/671", f"ABAP runtime error {run.plan.dump}") | {
+                "RABAXKEY": time.strftime("%Y%m%d%H%M%S", time.gmtime(ended)) + "mock_MCK_00"
+            }
+        if failed:
+            yield self._line(ended, "A", "00/518", "Job canceled")
+        else:
+            yield self._line(ended, "S", "00/517", "Job finished")
+
+    def time(self, date: str, of_day: str, moment: float | None) -> Row:
+        if moment is None:
+            blank = self._quirks.padded
+            return {date: "" if blank else "0000-00-00", of_day: "" if blank else "00:00:00"}
+        local = time.gmtime(moment + self._scenario.utc_offset)
+        return {date: time.strftime("%Y-%m-%d", local), of_day: time.strftime("%H:%M:%S", local)}
+
+    def zone(self) -> Row:
+        """The offset is that of winter."""
+        summer = self._scenario.summer_time
+        seconds = self._scenario.utc_offset - 3600 * summer
+        return {"RFCTZONE": f"{seconds:>6}", "RFCDAYST": "X" * summer, "RFCSYSID": "MCK"}
+
+    def _line(self, moment: float, kind: str, code: str, text: str) -> Row:
+        id, number = code.split("/")
+        message = {"MSGID": id, "MSGNO": number, "MSGTYPE": kind, "TEXT": text, "RABAXKEY": ""}
+        return self.time("ENTERDATE", "ENTERTIME", moment) | message

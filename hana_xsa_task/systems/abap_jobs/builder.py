@@ -1,0 +1,122 @@
+"""Making a job, unreleased. Nothing here can start it, and nothing is sent twice."""
+
+from ...model.errors import Failure, Unavailable
+from ...output.text import ref
+from ...transport.client import Client
+from .heads import UNRELEASED
+from .jsonrpc import Call
+from .plans import Plan
+from .reader import Reader, Step, Stored
+from .screens import Screens
+from .xbp import Answer, Xbp, call, key, text
+
+
+class Builder:
+    """Steps run as `job_user`, or else as those of the model, or else as `user`."""
+
+    def __init__(
+        self, client: Client, xbp: Xbp, reader: Reader, user: str, job_user: str | None
+    ) -> None:
+        self._client = client
+        self._xbp = xbp
+        self._reader = reader
+        self._user = user.upper()
+        self._job_user = (job_user or "").upper()
+        self.screens = Screens(xbp)
+
+    def open(self, name: str, plan: Plan) -> str:
+        """Returns the new job's id."""
+        if plan.copy_of:
+            source = {f"SOURCE_{part}": value for part, value in key(plan.copy_of).items()}
+            first = call("JOB_COPY", **source, TARGET_JOBNAME=name, STEP_NUMBER=0)
+        else:
+            first = call("JOB_OPEN", JOBNAME=name, JOBCLASS=plan.job_class or "C")
+        count = "TARGET_JOBCOUNT" if plan.copy_of else "JOBCOUNT"
+        return f"{name}/{self._xbp.once([first], lambda answer: text(answer[count]))}"
+
+    def complete(self, id: str, plan: Plan) -> Stored:
+        """Give the job its steps or their users, and make sure that it is what was planned."""
+        steps = [s._replace(user=self._job_user or s.user or self._user) for s in plan.steps]
+        made = self._change(id, [] if plan.copy_of else self._additions(id, steps, plan))
+        if made.head.status != UNRELEASED:
+            self._client.warn(f"SAP has released job {id} on its own: check it in SM37.", last=True)
+            raise Unavailable(f"Job {id} was released as it was made.")
+        if plan.copy_of and (changes := _changes_of_user(id, made.steps, steps)):
+            made = self._change(id, changes)
+        if len(made.steps) > len(steps) and not plan.copy_of:
+            raise Unavailable("The job got a step twice.", "Do not let a gateway repeat a POST.")
+        if difference := _difference(made, steps, plan):
+            advice = "The job that was copied has changed, or SAP copies it badly."
+            raise Failure(f"The job that SAP made {difference}.", advice * bool(plan.copy_of))
+        if plan.job_class and made.head.job_class != plan.job_class:
+            self._client.warn(
+                f"SAP gave the job class {made.head.job_class}, not {plan.job_class}."
+            )
+        return made
+
+    def _additions(self, id: str, steps: list[Step], plan: Plan) -> list[Call]:
+        added = [
+            call(
+                "JOB_ADD_ABAP_STEP",
+                id,
+                ABAP_PROGRAM_NAME=step.program,
+                ABAP_VARIANT_NAME=step.variant,
+                SAP_USER_NAME=step.user,
+                SELINFO=selections,
+            )
+            for step, selections in zip(steps, self.screens.selections(plan), strict=True)
+        ]
+        return [*added, call("JOB_CLOSE", id, TARGET_SERVER=plan.server)]
+
+    def _change(self, id: str, changes: list[Call]) -> Stored:
+        def outcome(*answers: Answer) -> Stored:
+            for answer in answers:
+                if answer.refusal and not answer.refusal.advice:
+                    answer.refusal.advice = (
+                        f"Check the steps and {ref('job_user')}, and the user's S_PROGRAM and "
+                        "S_BTCH_NAM."
+                    )
+                answer.check()
+            return self._reader.definition(answers[-1])
+
+        return self._xbp.once([*changes, call("JOB_DEFINITION_GET", id)], outcome)
+
+
+def are_alike(steps: list[Step], others: list[Step]) -> bool:
+    """SAP names each temporary variant anew, beginning with &."""
+
+    def plain(step: Step) -> Step:
+        return step._replace(variant="&") if step.is_abap and step.variant[:1] == "&" else step
+
+    return list(map(plain, steps)) == list(map(plain, others))
+
+
+def _changes_of_user(id: str, made: list[Step], wanted: list[Step]) -> list[Call]:
+    """A copy may come with the caller as every step's user."""
+    return [
+        call(
+            "JOB_ABAP_STEP_MODIFY",
+            id,
+            STEP_NUMBER=number,
+            ABAP_PROGRAM_NAME=step.program,
+            ABAP_VARIANT_NAME=step.variant,
+            SAP_USER_NAME=planned.user,
+        )
+        for number, (step, planned) in enumerate(zip(made, wanted, strict=False), 1)
+        if step.is_abap and step.user != planned.user
+    ]
+
+
+def _difference(made: Stored, steps: list[Step], plan: Plan) -> str:
+    if made.head.periodic:
+        return "is periodic, and would run again and again"
+    if len(made.steps) != len(steps):
+        return f"has {len(made.steps)} steps, not {len(steps)}"
+    for number, (step, planned) in enumerate(zip(made.steps, steps, strict=True), 1):
+        if step.user != planned.user:
+            return f"runs step {number} as {step.user}, not as {planned.user}"
+        if plan.selections[number - 1]:
+            planned = planned._replace(variant=step.variant or "&")
+        if not are_alike([step], [planned]):
+            return f"lacks the program, the variant or the parameters of step {number}"
+    return ""

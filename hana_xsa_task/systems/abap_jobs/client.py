@@ -1,0 +1,257 @@
+"""XBP as a `Scheduler`. A job is a name in SM37 here, and a schedule one job of that name."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import parse_qs, urlsplit
+
+from ...model.errors import Failure, Invalid
+from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.scheduler import Observer, Traits, no_such_job
+from ...output.text import ref
+from ...settings.data import Data, Steps
+from ...settings.fields import Connection
+from ...timing.retries import until_found
+from ...transport.client import Client
+from .. import markers, sources
+from ..abap_parameters import length
+from ..http_system import HttpSystem
+from . import names, plans
+from .builder import Builder
+from .claims import LIFE, Claims
+from .families import Families
+from .heads import UNRELEASED, WAITING, Head
+from .logs import Logs
+from .plans import Plan
+from .reader import Reader
+from .xbp import Answer, Xbp, call, key
+
+_LONGEST_USER = 12
+_LONGEST_TIMEOUT = LIFE / 5  # A claim must last for five of them.
+_BETWEEN_CHECKS = 600
+_HARMLESS = '{"steps": [{"program": "BTCTEST"}]}'
+
+
+class AbapJobs(HttpSystem):
+    traits = Traits(
+        reservations_reach="everyone",
+        time_to_show=30,
+        has_boxes=True,
+        launch_key=names.launch_key,
+        digest=names.digest,
+        key_digest=markers.key_digest,
+        starts_its_reservation=True,
+        copies_by_default=True,
+        ignores_wrong_parameters=True,
+    )
+
+    def __init__(self, client: Client, fields: Connection) -> None:
+        super().__init__(client)
+        given = dict(fields)
+        self._has_data = bool(given.get("data") or given.get("data_file"))
+        self._is_dry_run = bool(given.get("dry_run"))
+        _check(given, has_data=self._has_data)
+        self._xbp = xbp = Xbp(client)
+        self._reader = reader = Reader(client, xbp, _sap_client(fields))
+        self._builder = Builder(client, xbp, reader, fields.user or "", given.get("job_user"))
+        self._claims = Claims(client, xbp, reader, self._builder)
+        self._families = Families(client, xbp, reader)
+        self._logs = Logs(client, xbp, reader, spool=bool(given.get("spool")))
+        self._checked = client.timer.now()
+        self._aborted: set[str] = set()
+
+    def close(self) -> None:
+        self._xbp.close()
+
+    def jobs(self) -> Iterator[Job]:
+        """Those that have a model."""
+        found = {head.name for head in self._reader.waiting() if not names.is_marked(head.name)}
+        return (Job(id=name, name=name) for name in found)
+
+    def snapshot(self, name: str) -> Snapshot:
+        if length(name) > names.LIMIT or "*" in name:
+            raise Invalid(job_name=f"must be a name of up to {names.LIMIT} characters, without a *")
+        taken = self._client.timer.now()
+        heads = self._reader.named(name, name.upper(), f"{names.prefix(name)}*")
+        now = self._client.server_time(taken)
+        theirs = [head for head in heads if head.name.upper() == name.upper()]
+        marked = {head: attempt for head in heads if (attempt := self._attempt(head, name))}
+        if not (theirs or marked or self._has_data):
+            raise no_such_job(name, self.host, self.jobs())
+        runs = [head.run(name, None) for head in theirs if head.is_a_run(now)]
+        runs += [head.run(name, marked[head]) for head in marked if head.status != UNRELEASED]
+        return Snapshot(
+            job=Job(id=name, name=name),
+            now=now,
+            taken=taken,
+            runs=tuple(sorted(runs, key=lambda run: run.order)),
+            reservations=tuple(self._claims.among(marked, now)),
+            recurring=tuple(h.schedule(name) for h in theirs if h.periodic and h.status in WAITING),
+            listing=[*theirs, *marked],
+        )
+
+    def with_states(
+        self,
+        snapshot: Snapshot,
+        *,
+        launch: str | None = None,
+        key: str | None = None,
+        latest: int = 3,
+        live: bool = True,
+    ) -> Snapshot:
+        """The listing has the status of every job, but not of its children."""
+        ended = [run for run in snapshot.runs if run.state is State.UNREAD]
+        wanted = {run.id for run in [*ended[::-1][:latest], *snapshot.runs_of_latest(launch)]}
+        unread, timer = [run for run in ended if run.id in wanted], self._client.timer
+        if (
+            left := max(map(self._families.settles_at, unread), default=-math.inf) - timer.now()
+        ) > 0:
+            timer.sleep(left)
+        read = {run.id: run.vanished() for run in unread} | self._families.current(unread)
+        runs = (read.get(run.id, run) for run in snapshot.runs)
+        return replace(snapshot, runs=tuple(runs))
+
+    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
+        """A model has yet to run. Any other job can be named by its id or its count."""
+        name, heads = snapshot.job.name, snapshot.listing
+        if wanted == sources.LAST:
+            raise Invalid(
+                copy_data_from=f"{wanted} does not apply to this system; give a job count"
+            )
+        if wanted:
+            named = [h for h in heads if wanted.upper() in (h.id.upper(), key(h.id)["JOBCOUNT"])]
+            return [head.schedule(name) for head in named]
+        if not (models := _models(heads)):
+            raise Failure(
+                f"No job named {name} is scheduled or released, so there is no model to copy.",
+                f"Define one in SM36, name a job's count as {ref('copy_data_from')}, or give the "
+                f"steps as {ref('data')}.",
+            )
+        return [head.schedule(name) for head in models]
+
+    def parameters_of(self, schedule: Schedule) -> Data:
+        return plans.data_of(self._reader.stored(schedule.id))
+
+    def split(self, data: Data) -> Steps:
+        return plans.split(data)
+
+    def encode(self, steps: Steps) -> str | None:
+        return plans.encode(steps)
+
+    def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
+        assert parameters
+        plan, screens = Plan.parse(parameters), self._builder.screens
+        if self._is_dry_run and not plan.copy_of:
+            screens.check_names(plan)
+        screens.selections(plan)
+        return screens.blank_fields(plan)
+
+    def reserve(
+        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
+    ) -> Reservation:
+        """Without parameters it is a trial, made as a launch without data would make it."""
+        if not parameters and (models := _models(self.snapshot(job.name).listing)):
+            parameters = self.encode(self.split(self.parameters_of(models[0].schedule(job.name))))
+        return self._claims.make(job.name, wanted, attempt, Plan.parse(parameters or _HARMLESS))
+
+    def discard(self, job: Job, reservation: Reservation) -> None:
+        self._claims.discard(reservation)
+
+    def start(
+        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
+    ) -> Run:
+        assert reservation
+        assert parameters  # Or the job would be that of a trial.
+        id = self._claims.release(reservation)
+        return Run(job_id=job.id, schedule_id=id, state=State.PENDING, attempt=attempt)
+
+    def poll(self, run: Run) -> Run | None:
+        now = self._client.timer.now()
+        if run.attempt and run.status == "R" and now - self._checked > _BETWEEN_CHECKS:
+            self._checked = now
+            with suppress(Failure):  # SAP shows R for a dead process until it is asked to look.
+                self._xbp.once([call("JOB_STATUS_CHECK", run.id)], Answer.check)
+        return self._families.current([replace(run, aborting=run.id in self._aborted)]).get(run.id)
+
+    def withdraw(self, run: Run, settle: float) -> Run | None:
+        """A job that is ready cannot be held back, but may begin in time to be aborted."""
+        current: Run | None = None
+
+        def has_moved() -> bool:
+            nonlocal current
+            if (current := self.poll(run)) and current.status in WAITING:
+                revoke = call("DESCHEDULE_JOB", run.id)
+                if refusal := self._xbp.once([revoke], lambda answer: answer.refusal):
+                    self._client.warn(refusal.explain())
+                current = self.poll(run)
+            return not current or current.state is not State.PENDING
+
+        until_found(lambda: self._client.with_retries(has_moved), settle, self._client.timer)
+        return current
+
+    def abort(self, run: Run) -> None:
+        """With its children, which would otherwise go on beside a re-run."""
+        statuses = self._reader.statuses([run.id])
+        jobs = {id: status.letter for id, status in statuses.items()}
+        for family in self._families.of(statuses).values():
+            jobs |= family.descendants
+        calls = [call("JOB_ABORT", id) for id, status in jobs.items() if status == "R"]
+        calls += [call("DESCHEDULE_JOB", id) for id, status in jobs.items() if status in WAITING]
+        refusals = self._xbp.ask(calls, lambda *each: [a.refusal for a in each]) if calls else []
+        self._aborted |= set() if all(refusals) else {run.id}
+        for refusal in filter(None, refusals):  # The job may just have ended.
+            self._client.warn(refusal.explain(), last=True)
+
+    def with_log(self, run: Run) -> Run:
+        return self._logs.added_to(run, self._families.known.get(run.id))
+
+    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+        """Our claims that have expired. Runs are for SAP's own clean-up."""
+        claims = snapshot.reservations
+        if any(claim.until >= snapshot.now for claim in claims):
+            return []  # A launch is at work, and may be about to start one of them.
+        old = {claim.id for claim in claims if claim.until - LIFE <= snapshot.now - older_than}
+        return [[head.schedule(snapshot.job.name)] for head in snapshot.listing if head.id in old]
+
+    def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
+        status = self._reader.statuses([leftover.id]).get(leftover.id)
+        return status is not None and status.letter == UNRELEASED
+
+    def delete(self, leftover: Schedule) -> None:
+        self._claims.delete_if_unreleased(leftover.id)
+
+    def observe(self) -> Observer:
+        from .observer import AbapJobsObserver
+
+        return AbapJobsObserver(self._client, self._xbp, self._reader)
+
+    def _attempt(self, head: Head, job_name: str) -> Attempt | None:
+        """A name holds no time, so our own start is known better than a listing tells it."""
+        time = head.released or head.created or 0
+        return self._claims.started.get(head.id) or names.attempt_in(head.name, job_name, time)
+
+
+def _models(heads: list[Head]) -> list[Head]:
+    return [head for head in heads if head.is_model and not names.is_marked(head.name)]
+
+
+def _sap_client(fields: Connection) -> str:
+    """A listing may hold the jobs of other clients, whose runs must not pass for ours."""
+    for client in parse_qs(urlsplit(fields.base_url or "").query).get("sap-client", []):
+        return client
+    raise Invalid(base_url="must name the client, as in https://HOST:44300?sap-client=100")
+
+
+def _check(given: Data, *, has_data: bool) -> None:
+    if given["request_timeout"] > _LONGEST_TIMEOUT:
+        cause = f"must be at most {_LONGEST_TIMEOUT:.0f}s here, because a claim lasts {LIFE}s"
+        raise Invalid(request_timeout=cause)
+    if length(given.get("job_user") or "") > _LONGEST_USER:
+        raise Invalid(job_user=f"is longer than SAP's {_LONGEST_USER} characters")
+    for name in ("set", "set_json"):
+        if given.get(name) and not has_data:
+            cause = "cannot change a copy, which runs with its variants"
+            raise Invalid(
+                **{name: f"{cause}; give the program and its parameters as {ref('data')}"}
+            )

@@ -1,0 +1,90 @@
+"""The transport: ABAP function modules as one JSON-RPC batch, which runs in one ABAP session."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from ...output.text import excerpt, ref
+from ...transport.client import Client
+from ...transport.csrf import Csrf
+from ...transport.failures import Refused
+from ..abap_web import AbapWeb
+
+T = TypeVar("T")
+
+PATH = "/sap/gw/jsonrpc"
+NOT_ALLOWED = "-32601"
+_CATALOG = "/sap/opu/odata/IWFND/CATALOGSERVICE;v=2/"
+_TOKEN = re.compile(r'"\w*TOKEN\w*": "([\w=+/-]+)"', re.ASCII)
+_ADVICE = {
+    NOT_ALLOWED: "The user needs S_RFC for its function group and, where the SLDW list "
+    "SAP_JSON_RPC_FUNCTION_MODULES is enforced, the module must be on it."
+}
+
+
+class Call(NamedTuple):
+    module: str
+    parameters: Mapping[str, Any]
+    """By their names in capitals. SAP drops any other without a word."""
+
+
+class JsonRpc:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._web = AbapWeb(client, _CATALOG, _Tokens)
+
+    def call(self, calls: Sequence[Call], read: Callable[[list[Any]], T]) -> T:
+        """Carried out at most once. `read` gets each module's result, or else its Refused."""
+        batch = [
+            {"jsonrpc": "2.0", "id": id, "method": call.module, "params": call.parameters}
+            for id, call in enumerate(calls, 1)
+        ]
+        reply = self._web.post(PATH, json.dumps(batch))
+        if reply.status == 500 and reply.body.startswith(b"["):  # Some member has an error.
+            reply = reply._replace(status=200)
+
+        def results(members: Any) -> T:
+            by_id = {int(member["id"]): member for member in members}
+            return read([self._result(call, by_id[id]) for id, call in enumerate(calls, 1)])
+
+        return self._client.parse(reply, results)
+
+    def close(self) -> None:
+        self._web.close()
+
+    def refusal(self, call: Call, code: str, words: object) -> Refused:
+        said = excerpt(self._client.secrets.hide(str(words)), 300).rstrip(".")
+        what = f'{self._client.host} refused {call.module}: "{said}" ({code}).'
+        refused = Refused(what, _ADVICE.get(code, ""))
+        refused.code, refused.said = code, said
+        return refused
+
+    def _result(self, call: Call, member: Any) -> Any:
+        match member:
+            case {"error": {"code": code, "data": {"EXCEPTION": {"MESSAGE": words}}}} if words:
+                return self.refusal(call, str(code), words)
+            case {"error": {"code": code, "message": words}}:
+                return self.refusal(call, str(code), words)
+        return dict(member["result"])
+
+
+class _Tokens(Csrf):
+    """INIT alone needs no token. It may give one in a header or in its result, or not at all."""
+
+    def fetch(self) -> str:
+        init = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "JSONRPC.INIT", "params": {}})
+        reply = self._send("POST", PATH, init, {"X-CSRF-Token": "Fetch"})
+        try:
+            result = self._client.parse(reply, lambda member: json.dumps(member["result"]))
+        except Refused as refused:
+            refused.advice = (
+                f"Check {ref('base_url')}, and that the service node {PATH} is active in SICF "
+                "and open to this user."
+            )
+            raise
+        return (
+            reply.headers.get("x-csrf-token")
+            or next(iter(_TOKEN.findall(result)), "")
+            or super().fetch()
+        )

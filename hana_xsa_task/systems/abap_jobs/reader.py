@@ -1,0 +1,145 @@
+"""Listings, statuses and definitions. A refusal never passes for "there is no such job"."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ...model.errors import Unavailable
+from ...transport.client import Client
+from .heads import Head
+from .jsonrpc import NOT_ALLOWED, Call
+from .xbp import Answer, Xbp, call, id_of, key, text
+
+NOBODY = "HANA-XSA-TASK: NO SUCH JOB"
+SYSTEM_INFO = Call("RFC_SYSTEM_INFO", {})
+
+
+class Status(NamedTuple):
+    letter: str
+    has_children: bool
+
+
+class Step(NamedTuple):
+    """Of an external program or command, the `variant` is its arguments."""
+
+    program: str
+    variant: str
+    user: str
+    is_abap: bool = True
+
+
+class Stored(NamedTuple):
+    head: Head
+    steps: list[Step]
+
+
+class Reader:
+    """It sees only the jobs of `sap_client`."""
+
+    def __init__(self, client: Client, xbp: Xbp, sap_client: str) -> None:
+        self._client = client
+        self._xbp = xbp
+        self._sap_client = sap_client
+        self.utc_offset = 0.0
+        self.is_summer = False
+        self.records_children = True
+        self.says_none_with: str | None = None
+        """The code with which this system refuses a listing that is merely empty."""
+        self._has_listed = False
+
+    def named(self, *masks: str) -> list[Head]:
+        """The jobs that fit any of the masks, and perhaps others."""
+        return self._list([_count(mask) for mask in dict.fromkeys(masks)], "JOB_TABLE")
+
+    def waiting(self) -> list[Head]:
+        """All jobs that have yet to run. A blank user or a missing flag would select none."""
+        selection = {
+            "JOBNAME": "*",
+            "USERNAME": "*",
+            "EVENTID": "*",
+            "FROM_DATE": "1900-01-01",
+            "TO_DATE": "9999-12-31",
+            "TO_TIME": "23:59:59",
+        } | dict.fromkeys(["NO_DATE", "WITH_PRED", "PRELIM", "SCHEDUL"], "X")
+        select = call("JOB_SELECT", JOB_SELECT_PARAM=selection, SELECTION="AL")
+        return [head for head in self._list([select], "JOB_HEAD") if head.is_model]
+
+    def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
+        """Without the jobs that are gone. No message says so for sure, but a listing does."""
+        wanted = set(ids)
+
+        def look() -> dict[str, Status]:
+            found = self._xbp.once([status_of(wanted)], statuses_in) if wanted else {}
+            if missing := wanted - found.keys():
+                listed = {head.id for head in self.named(*(key(id)["JOBNAME"] for id in missing))}
+                wanted.difference_update(missing - listed)
+            if unexplained := wanted - found.keys():
+                what = f"{self._client.host} lists job {min(unexplained)}, but gives no status."
+                raise Unavailable(what, "Check the system's health.")
+            return found
+
+        return self._client.with_retries(look)
+
+    def stored(self, id: str) -> Stored:
+        return self._xbp.ask([call("JOB_DEFINITION_GET", id)], self.definition)
+
+    def definition(self, answer: Answer) -> Stored:
+        """From the answer of JOB_DEFINITION_GET."""
+        steps = [
+            Step(text(row["PROGRAM"]), text(row["PARAMETER"]), text(row["AUTHCKNAM"]), is_abap)
+            for row in answer["STEP_TBL"]
+            for is_abap in [text(row["TYP"]) == "A"]
+        ]
+        return Stored(Head.of(answer["JOB_HEAD"], self.utc_offset), steps)
+
+    def _list(self, calls: list[Call], table: str) -> list[Head]:
+        """The offset is read each time, because a launch may outlast a change of the clocks."""
+        habits = [] if self._has_listed else [_count(NOBODY), call("NEW_FUNC_CHECK")]
+
+        def parse(*answers: Answer) -> list[Head]:
+            self._note_zone(answers[-1]["RFCSI_EXPORT"])
+            if habits:
+                self._note_habits(*answers[-3:-1])
+            rows = [row for answer in answers[: len(calls)] for row in self._rows(answer, table)]
+            heads = {id_of(row): Head.of(row, self.utc_offset) for row in rows}
+            self._has_listed = True
+            return [head for head in heads.values() if head.client == self._sap_client]
+
+        return self._xbp.ask([*calls, *habits, SYSTEM_INFO], parse)
+
+    def _note_zone(self, info: Any) -> None:
+        self.is_summer = bool(text(info["RFCDAYST"]))
+        seconds = text(info["RFCTZONE"]) or "0"
+        sign = -1 if "-" in seconds else 1  # ABAP may write it behind the number.
+        self.utc_offset = sign * int(seconds.strip("- ")) + 3600 * self.is_summer
+
+    def _note_habits(self, nobody: Answer, features: Answer) -> None:
+        if nobody.refusal and nobody.refusal.code.startswith("XM/"):
+            self.says_none_with = nobody.refusal.code
+        self.records_children = bool(features.refusal or text(features["PARENTCHILD"]))
+
+    def _rows(self, answer: Answer, table: str) -> list[Any]:
+        if (refusal := answer.refusal) and refusal.code == self.says_none_with:
+            return []
+        if refusal and self._has_listed and refusal.code != NOT_ALLOWED:
+            raise Unavailable(refusal.what, "Check the system's health.")
+        return list(answer[table])
+
+
+def status_of(ids: Iterable[str]) -> Call:
+    return call("JOBLIST_STATUS_GET", JOBLIST=list(map(key, sorted(ids))))
+
+
+def statuses_in(answer: Answer) -> dict[str, Status]:
+    """One job that is gone may spoil the answer for all."""
+    if answer.refusal and answer.refusal.code != NOT_ALLOWED:
+        return {}
+    return {
+        id_of(row): Status(letter, text(row["HAS_CHILD"]) in ("P", "B"))
+        for row in answer["JOBLIST"]
+        if (letter := text(row["STATUS"]))
+    }
+
+
+def _count(mask: str) -> Call:
+    """Unlike JOB_SELECT, it has no filter for users or dates that could hide a job."""
+    return call("JOB_COUNT", JOBNAME=mask, DONT_LIST_JOBS="")

@@ -1,0 +1,102 @@
+"""XBP's calls. Each request logs on and off, so it works whether or not a session outlives it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from ...transport.client import Client
+from ...transport.failures import Refused
+from .jsonrpc import Call, JsonRpc
+
+T = TypeVar("T")
+
+PRODUCT = "HANA-XSA-TASK"
+LOGON = Call(
+    "BAPI_XMI_LOGON",
+    {"EXTCOMPANY": PRODUCT, "EXTPRODUCT": PRODUCT, "INTERFACE": "XBP", "VERSION": "3.0"},
+)
+LOGOFF = Call("BAPI_XMI_LOGOFF", {"INTERFACE": "XBP"})
+ALREADY_LOGGED_ON = "XM/022"
+NOT_LOGGED_ON = ("XM/028", "XM/003")
+
+
+class NotLoggedOn(Refused):
+    """XBP did nothing of what the request asked."""
+
+
+class Answer:
+    """A module's parameters by name. Reading one raises the module's refusal, if it has one."""
+
+    def __init__(self, result: Any) -> None:
+        self.refusal = result if isinstance(result, Refused) else None
+        self._result = result
+
+    def __getitem__(self, name: str) -> Any:
+        self.check()
+        return self._result[name]
+
+    def check(self) -> None:
+        if self.refusal:
+            raise self.refusal
+
+
+def call(name: str, job: str | None = None, /, **parameters: Any) -> Call:
+    """`job` is the id of the job that the module is about."""
+    about = {} if job is None else key(job)
+    return Call(f"BAPI_XBP_{name}", {"EXTERNAL_USER_NAME": PRODUCT} | about | parameters)
+
+
+def key(id: str) -> dict[str, str]:
+    name, _, count = id.rpartition("/")
+    return {"JOBNAME": name, "JOBCOUNT": count}
+
+
+def id_of(row: Any) -> str:
+    """A count is a time of day and two characters, so only with the name does it tell a job."""
+    return f"{text(row['JOBNAME'])}/{text(row['JOBCOUNT'])}"
+
+
+def text(value: object) -> str:
+    """Without the blanks that ABAP pads its fields with."""
+    return "" if value is None else str(value).strip()
+
+
+class Xbp:
+    """Each `read` gets one Answer for each call: a module that fails does not stop the next."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._rpc = JsonRpc(client)
+        self.close = self._rpc.close
+
+    def ask(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
+        """For calls that are safe to repeat."""
+        return self._client.with_retries(lambda: self.once(calls, read))
+
+    def once(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
+        def logged_on(logon: Answer, *answers: Answer) -> T:
+            if (refusal := answers[0].refusal) and refusal.code in NOT_LOGGED_ON:
+                raise _not_logged_on(logon, refusal)
+            return read(*answers[:-1])
+
+        return self.bare([LOGON, *calls, LOGOFF], logged_on)
+
+    def bare(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
+        """Once, with no logon added."""
+        return self._rpc.call(calls, lambda results: read(*map(self._answer, calls, results)))
+
+    def _answer(self, call: Call, result: Any) -> Answer:
+        if isinstance(result, dict) and call.module.startswith("BAPI_"):
+            message = result["RETURN"]
+            if text(message["TYPE"]) in ("E", "A"):
+                code = f"{text(message['ID'])}/{text(message['NUMBER']):0>3}"
+                return Answer(self._rpc.refusal(call, code, message["MESSAGE"]))
+        return Answer(result)
+
+
+def _not_logged_on(logon: Answer, refusal: Refused) -> NotLoggedOn:
+    if logon.refusal and logon.refusal.code != ALREADY_LOGGED_ON:
+        advice = f"The user needs S_XMI_PROD for the company and product {PRODUCT}, and XBP."
+        return NotLoggedOn(logon.refusal.what, logon.refusal.advice or advice)
+    return NotLoggedOn(
+        refusal.what, "Its XMI logon does not hold for a batch, so this tool cannot drive it."
+    )
