@@ -156,13 +156,13 @@ FAULTS = {
     ),
     "a job that was left in doubt is not taken over": Sabotage(
         "systems/abap_jobs/claims.py",
-        "self._left_in_doubt(made) or id",
+        "self._left_in_doubt(made, plan) or id",
         "id",
         ["test_however_late_a_start_arrives"],
     ),
     "a job with other steps is taken over": Sabotage(
         "systems/abap_jobs/claims.py",
-        "if are_alike(earlier.steps, made.steps) and",
+        "if alike(earlier.steps, made.steps) and",
         "if",
         ["test_a_re_run_does_not_start_an_old_job"],
     ),

@@ -116,17 +116,14 @@ def test_however_late_a_start_arrives_the_re_run_does_not_double_it(sm37, flags,
     assert (len(rig.executions), rig.claims) == (1, [])
 
 
-def test_a_re_run_does_not_start_an_old_job_whose_model_has_changed(sm37):
-    rig = sm37(
-        schedules=[
-            {"active": False, "name": "X", "steps": [{"program": PROGRAM, "variant": "NEW"}]}
-        ]
-    )
+@pytest.mark.parametrize(("old", "new"), [("OLD", "NEW"), ("&0001", "&0002")])
+def test_a_re_run_does_not_start_an_old_job_whose_model_has_changed(sm37, old, new):
+    rig = sm37(steps=[{"program": PROGRAM, "variant": old, "user": "SBSS_MOCK"}])
     rig.fault(on="start", status=504)
     rig.run(*ID)
     [model] = rig.background_jobs(JOB, "P")
-    model.steps = [model.steps[0].model_copy(update={"variant": "NEW"})]
-    assert (rig.run(*ID).code, json.loads(rig.executions[0].data)[0]["variant"]) == (0, "NEW")
+    model.steps = [model.steps[0].model_copy(update={"variant": new})]
+    assert (rig.run(*ID).code, json.loads(rig.executions[0].data)[0]["variant"]) == (0, new)
 
 
 def test_a_job_that_was_sent_a_start_is_deleted_by_no_launch(sm37):

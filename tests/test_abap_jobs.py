@@ -123,6 +123,7 @@ BAD_INPUT = {
     "1 to 8 characters": with_parameters(P_POSTING_DATE="1"),
     '"DAY" twice': with_parameters(DAY="1", day="2"),
     "has no field P_DAT; it has COMPANY": with_parameters(P_DAT="20310304"),
+    "an empty list": with_parameters(S_BUKRS=[]),
     "takes one value": with_parameters(P_DATE=["1", "2"]),
     "cannot read the selection screen": data(program="ZNONE", parameters={"DAY": "1"}),
     "cannot change a copy": ("--set", "DAY=1"),
@@ -387,3 +388,47 @@ def test_a_plain_check_names_a_missing_module_and_calls_none_that_writes(sm37):
 def test_a_plain_xsa_run_imports_none_of_it(xsa):
     ran = xsa(real=True).process("run", JOB, PYTHONPROFILEIMPORTTIME="1")
     assert (ran.code, "job_scheduler" in ran.err, "abap" in ran.err) == (0, True, False)
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_child_that_chains_itself_is_followed_to_the_last_link(xsa, late):
+    link = {"duration": 30, "children": [{"duration": 500, "result": "ERROR"}]}
+    quirks = Quirks(records_children=True, late_children=late)
+    rig = xsa(system=SM37, quirks=quirks, runs=[{"duration": 5, "children": [link]}])
+    assert (rig.run().code, rig.clock.now() > 500) == (1, True)
+
+
+def test_a_failure_whose_children_are_not_named_is_not_restarted(xsa):
+    runs = [{"result": "ERROR", "children": [{"duration": 9000}]}]
+    scenario = {"xbp": {"forbidden": ["BAPI_XBP_JOB_CHILDREN_GET"]}}
+    rig = xsa(system=SM37, quirks=RECORDING, runs=runs, scenario=scenario)
+    assert [rig.run(*ID).code, rig.run(*ID).code, len(rig.executions)] == [22, 22, 1]
+
+
+def test_a_cancel_just_after_the_end_aborts_nothing_and_says_so(xsa):
+    rig = xsa(system=SM37, quirks=RECORDING)
+    rig.cancel_after(3)
+    last = rig.run().last
+    assert ("ended F / finished" in last, "abort" in last) == (True, False)
+
+
+def test_a_system_that_refuses_every_call_is_not_taken_for_an_empty_one(sm37):
+    rig, trouble = sm37(), {"TYPE": "E", "ID": "XM", "NUMBER": "999", "MESSAGE": "No XMI log"}
+    zone = {"RFCSI_EXPORT": {"RFCTZONE": "0", "RFCDAYST": ""}}
+    body = json.dumps([{"id": id, "result": zone | {"RETURN": trouble}} for id in range(1, 9)])
+    rig.fault(on="list", body=body)
+    ran = rig.run(*data(program=PROGRAM), "--if-running", "skip")
+    assert (ran.code, "No XMI log" in ran.last, rig.writes) == (1, True, [])
+
+
+def test_a_commands_arguments_are_never_shown_and_its_user_cannot_be_changed(sm37):
+    rig = sm37(steps=STEPS, schedules=[CRON])
+    assert "secret" not in rig.run("--dry-run").out + rig.cli("jobs", "--schedules").out
+    assert (rig.run("--job-user", "BATCH").code, rig.writes) == (20, [])
+
+
+def test_check_never_copies_the_model(sm37):
+    rig = sm37(scenario={"xbp": {"copy_is": "released"}})
+    ran = rig.cli("check", JOB, "--run")
+    rig.clock.sleep(60)
+    assert (ran.code, [run.job_name for run in rig.executions]) == (3, [""])

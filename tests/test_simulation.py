@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import ROOT
+from .rig import ABAP, ROOT, XSA
 from .sabotage import FAULTS
 from .simulation import simulate, violations
 
@@ -17,3 +17,12 @@ def test_every_promise_holds(system, first):
 def test_each_deliberate_fault_still_fits_the_code(name):
     fault = FAULTS[name]
     assert (ROOT / "hana_xsa_task" / fault.file).read_text("utf-8").count(fault.old) == 1
+
+
+RARE = {XSA: [1404, 2336, 5679, 7226], ABAP: [4010, 4502, 7492, 8235]}
+
+
+@pytest.mark.parametrize(("system", "seed"), [(each, n) for each in RARE for n in RARE[each]])
+def test_nights_with_a_rare_coincidence_keep_the_promises(system, seed):
+    """A 404 or a time limit just as the last look is made, or as a start is withdrawn."""
+    assert set(violations(simulate(seed, system))) == set()

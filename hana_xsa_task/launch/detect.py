@@ -2,6 +2,7 @@
 
 from math import inf
 
+from ..model.errors import Failure
 from ..model.runs import Run, Snapshot, State
 from ..model.scheduler import Scheduler
 from ..output.text import stamp
@@ -42,19 +43,24 @@ class Detector:
                 return True
         return False
 
-    def at_the_end(self, run: Run) -> None:
+    def at_the_end(self, run: Run, seconds: float) -> None:
         fields, scheduler = self._fields, self._scheduler
         if not run.attempt:
             return
+        launch = run.attempt.launch
         exclusive = fields.if_running != "allow" and not self._tracker.watching
-        with self._journal.optional(
-            "Other runs beside this one could not be ruled out", fields.request_timeout
-        ):
+        with self._journal.optional("Other runs beside this one could not be ruled out", seconds):
             snapshot = scheduler.snapshot(fields.job_name)
             self.note_twins(run, snapshot)
+            # Where the times come with the log, that may have failed.
+            run = run if run.started else next((r for r in snapshot.runs if r.id == run.id), run)
             if exclusive and run.started:
-                snapshot = scheduler.with_states(snapshot, launch=run.attempt.launch, key=run.key)
-                self._note_overlaps(run, snapshot.seen_by(run.attempt.launch, run.key))
+                read = scheduler.with_states(snapshot, launch=launch, key=run.key)
+                if read.incomplete:
+                    read = scheduler.with_states(snapshot, launch=launch, key=run.key)
+                self._note_overlaps(run, read.seen_by(launch, run.key))
+                if read.incomplete:
+                    raise Failure("A schedule could not be read.")
 
     def note_twins(self, run: Run, snapshot: Snapshot) -> None:
         known = {each.id for each in (run, *self._tracker.twins)}

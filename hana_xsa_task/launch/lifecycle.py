@@ -116,7 +116,7 @@ class Lifecycle:
         if until_running and tracker.run.state is State.RUNNING:
             return self._under_way()
         parts = self._fields, self._open(), self._timer, self._journal, tracker
-        Detector(*parts).at_the_end(tracker.run)
+        Detector(*parts).at_the_end(tracker.run, self._fields.request_timeout)
         self._follow_twins()
         return self._judge.verdict().after(withdrew)
 
@@ -163,6 +163,8 @@ class Lifecycle:
             raise
         finally:
             self.close()
+        if self._tracker.twins and verdict.outcome not in (Outcome.UNKNOWN, Outcome.CANCELLED):
+            verdict = self._judge.verdict()  # Cleaning up has found one.
         self.result = self._journal.result(verdict, self._tracker)
         return self.result
 
@@ -218,6 +220,9 @@ class Lifecycle:
                     parts = self._fields, self._scheduler, self._timer, self._journal, self._tracker
                     may_abort = self._caller.may_abort and signal not in (None, _SIGHUP)
                     done = stop(*parts, may_abort=may_abort)
+                    if signal is None and (run := self._tracker.run) and not run.state.under_way:
+                        left = self._timer.deadline - self._timer.now()
+                        Detector(*parts).at_the_end(run, 0.9 * left)
         except Invalid as invalid:
             failure = Failure(invalid.explain(""))
         except Failure as error:

@@ -48,9 +48,9 @@ def stop(
             Follower(fields, scheduler, timer, journal, tracker, twin).withdraw(_TIME_TO_SETTLE / 2)
     if follower.run.state is State.RUNNING and not follower.run.aborting:
         if may_abort and ours and isinstance(scheduler, Aborts):
-            scheduler.abort(follower.run)
-            journal.tell("stopping", "Aborting the job.")
-            done = "The scheduler was told to abort the job."
+            if scheduler.abort(follower.run):
+                journal.tell("stopping", "Aborting the job.")
+                done = "The scheduler was told to abort the job."
         else:
             journal.tell(
                 "stopping",

@@ -54,6 +54,6 @@ def not_found(fields: Fields, wanted: str | None) -> Verdict:
     what = f"schedule or run {wanted}" if wanted else f"schedule of launch {fields.launch_id}"
     return Verdict(
         Outcome.UNKNOWN,
-        f"Job {fields.job_name} has no {what}. It was never stored, or the scheduler has "
+        f"Job {fields.job_name} has no {what}. It was never started, or the scheduler has "
         "forgotten it since. Check the id against `hana-xsa-task history`.",
     )

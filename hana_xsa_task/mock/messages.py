@@ -18,6 +18,8 @@ class Request:
     headers: Mapping[str, str]  # Names are in lower case.
     body: bytes = b""
     has_certificate: bool = False
+    is_admitted: bool = False
+    """It has passed the web server, and waited behind it. Its session no longer matters."""
 
     @cached_property
     def path(self) -> str:

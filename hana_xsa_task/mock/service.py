@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from email.utils import formatdate
 from functools import partial
 
@@ -75,7 +76,9 @@ class Service:
     def answer_later(self, request: Request, seconds: float) -> None:
         """Carry the request out after a while, with nobody to hear the answer."""
         with self.world() as world:
-            world.at(world.now + seconds, lambda: self._carry_out(request))
+            world.at(
+                world.now + seconds, lambda: self._carry_out(replace(request, is_admitted=True))
+            )
 
     def _at_router(self, request: Request, handle: Callable[[], Response]) -> Response:
         if not self.gate.admits(request):

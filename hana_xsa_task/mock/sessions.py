@@ -40,6 +40,9 @@ class Sessions:
         self, request: Request, handle: Callable[[], Response], *, needs_token: bool = True
     ) -> Response:
         """A request without a session opens one. A write needs its session's token."""
+        if request.is_admitted:
+            self.current = _Session(self._world.now)
+            return handle()
         headers, id = {}, self._id(request)
         if id not in self._sessions:
             id = os.urandom(12).hex()

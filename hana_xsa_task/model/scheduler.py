@@ -112,8 +112,8 @@ class Scheduler(Protocol):
 
 @runtime_checkable
 class Aborts(Protocol):
-    def abort(self, run: Run) -> None:
-        """Ask for a run that has begun to be stopped. The next poll tells whether it was."""
+    def abort(self, run: Run) -> bool:
+        """Ask for a run that has begun to be stopped. Whether the system has agreed to that."""
 
 
 @runtime_checkable

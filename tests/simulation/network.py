@@ -64,6 +64,7 @@ class Network:
         if fault == "repeated":  # By a gateway that took a slow reply for none.
             world.after(there / 2, arrive, wakes_an_agent=False)
         if fault == "late":
+            request.is_admitted = True
             world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive, wakes_an_agent=False)
             if writing and dice.random() < 0.5:  # Somebody loses patience with it.
                 world.after(0.5, agent.signal)

@@ -1,6 +1,6 @@
 """Making a job, unreleased. Nothing here can start it, and nothing is sent twice."""
 
-from ...model.errors import Failure, Unavailable
+from ...model.errors import Failure, Invalid, Unavailable
 from ...output.text import ref
 from ...transport.client import Client
 from .heads import UNRELEASED
@@ -24,6 +24,14 @@ class Builder:
         self._job_user = (job_user or "").upper()
         self.screens = Screens(xbp)
 
+    def check_users(self, plan: Plan) -> None:
+        for number, step in enumerate(plan.steps if plan.copy_of else (), 1):
+            if self._job_user not in ("", step.user) and not _may_change(step):
+                kind = "has a temporary variant" if step.is_abap else "is external"
+                raise Invalid(
+                    job_user=f"cannot be set for step {number} of the model, which {kind}"
+                )
+
     def open(self, name: str, plan: Plan) -> str:
         """Returns the new job's id."""
         if plan.copy_of:
@@ -39,9 +47,10 @@ class Builder:
         steps = [s._replace(user=self._job_user or s.user or self._user) for s in plan.steps]
         made = self._change(id, [] if plan.copy_of else self._additions(id, steps, plan))
         if made.head.status != UNRELEASED:
-            self._client.warn(f"SAP has released job {id} on its own: check it in SM37.", last=True)
+            how = _difference(made, steps, plan) or "is as planned"
+            self._client.warn(f"SAP has released job {id} on its own. It {how}.", last=True)
             raise Unavailable(f"Job {id} was released as it was made.")
-        if plan.copy_of and (changes := _changes_of_user(id, made.steps, steps)):
+        if plan.copy_of and (changes := _changes_of_user(made, steps)):
             made = self._change(id, changes)
         if len(made.steps) > len(steps) and not plan.copy_of:
             raise Unavailable("The job got a step twice.", "Do not let a gateway repeat a POST.")
@@ -91,19 +100,25 @@ def are_alike(steps: list[Step], others: list[Step]) -> bool:
     return list(map(plain, steps)) == list(map(plain, others))
 
 
-def _changes_of_user(id: str, made: list[Step], wanted: list[Step]) -> list[Call]:
+def _may_change(step: Step) -> bool:
+    """SAP does not say whether the parameters in a temporary variant outlive a change."""
+    return step.is_abap and not step.variant.startswith("&")
+
+
+def _changes_of_user(made: Stored, wanted: list[Step]) -> list[Call]:
     """A copy may come with the caller as every step's user."""
     return [
         call(
             "JOB_ABAP_STEP_MODIFY",
-            id,
+            made.head.id,
+            LANGUAGE=made.languages[number - 1],
             STEP_NUMBER=number,
             ABAP_PROGRAM_NAME=step.program,
             ABAP_VARIANT_NAME=step.variant,
             SAP_USER_NAME=planned.user,
         )
-        for number, (step, planned) in enumerate(zip(made, wanted, strict=False), 1)
-        if step.is_abap and step.user != planned.user
+        for number, (step, planned) in enumerate(zip(made.steps, wanted, strict=False), 1)
+        if _may_change(step) and step.user != planned.user
     ]
 
 

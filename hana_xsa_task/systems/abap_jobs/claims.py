@@ -4,6 +4,7 @@ A job to which a start may have come is never deleted: that could erase its run,
 repeat it.
 """
 
+import operator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -79,7 +80,7 @@ class Claims:
         claim.id = id = self._builder.open(name, plan)
         try:
             made = self._builder.complete(id, plan)
-            claim.made, claim.to_start = made, self._left_in_doubt(made) or id
+            claim.made, claim.to_start = made, self._left_in_doubt(made, plan) or id
         except Interrupted as interrupted:
             interrupted.unclear = True  # The job exists, whatever became of this request.
             raise
@@ -146,12 +147,15 @@ class Claims:
             error.unclear = True
             raise
 
-    def _left_in_doubt(self, made: Stored) -> str | None:
+    def _left_in_doubt(self, made: Stored, plan: Plan) -> str | None:
         """An earlier try's job to start in place of ours, so that a late start cannot add a run."""
         for head in self._expired:
             if names.is_same_attempt(head.name, made.head.name) and head.steps == len(made.steps):
                 earlier = self._reader.stored(head.id)
-                if are_alike(earlier.steps, made.steps) and not earlier.head.periodic:
+                # The digest in the name vouches for given parameters, but not for a model's.
+                alike = operator.eq if plan.copy_of else are_alike
+                is_plain = head.job_class == made.head.job_class and not head.periodic
+                if alike(earlier.steps, made.steps) and is_plain:
                     return head.id
         return None
 

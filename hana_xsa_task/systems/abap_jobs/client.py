@@ -21,7 +21,7 @@ from . import names, plans
 from .builder import Builder
 from .claims import LIFE, Claims
 from .families import Families
-from .heads import UNRELEASED, WAITING, Head
+from .heads import UNDER_WAY, UNRELEASED, WAITING, Head
 from .logs import Logs
 from .plans import Plan
 from .reader import Reader
@@ -30,7 +30,7 @@ from .xbp import Answer, Xbp, call, key
 _LONGEST_USER = 12
 _LONGEST_TIMEOUT = LIFE / 5  # A claim must last for five of them.
 _BETWEEN_CHECKS = 600
-_HARMLESS = '{"steps": [{"program": "BTCTEST"}]}'
+_HARMLESS = Plan.parse('{"steps": [{"program": "BTCTEST"}]}')
 
 
 class AbapJobs(HttpSystem):
@@ -101,14 +101,16 @@ class AbapJobs(HttpSystem):
         live: bool = True,
     ) -> Snapshot:
         """The listing has the status of every job, but not of its children."""
-        ended = [run for run in snapshot.runs if run.state is State.UNREAD]
-        wanted = {run.id for run in [*ended[::-1][:latest], *snapshot.runs_of_latest(launch)]}
-        unread, timer = [run for run in ended if run.id in wanted], self._client.timer
-        if (
-            left := max(map(self._families.settles_at, unread), default=-math.inf) - timer.now()
-        ) > 0:
+        families, timer = self._families, self._client.timer
+        own = {run.id for run in snapshot.runs_of_latest(launch)}
+        ended = [run for run in reversed(snapshot.runs) if run.state is State.UNREAD]
+        unread = [run for place, run in enumerate(ended) if place < latest or run.id in own]
+        read = {run.id: run.vanished() for run in unread} | families.current(unread, own)
+        settling = [run for run in unread if read[run.id].state is State.RUNNING]
+        left = max([0, *(families.settles_at.get(r.id, -math.inf) - timer.now() for r in settling)])
+        if left:
             timer.sleep(left)
-        read = {run.id: run.vanished() for run in unread} | self._families.current(unread)
+            read |= families.current(settling, own)
         runs = (read.get(run.id, run) for run in snapshot.runs)
         return replace(snapshot, runs=tuple(runs))
 
@@ -142,6 +144,7 @@ class AbapJobs(HttpSystem):
     def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
         assert parameters
         plan, screens = Plan.parse(parameters), self._builder.screens
+        self._builder.check_users(plan)
         if self._is_dry_run and not plan.copy_of:
             screens.check_names(plan)
         screens.selections(plan)
@@ -150,10 +153,16 @@ class AbapJobs(HttpSystem):
     def reserve(
         self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
     ) -> Reservation:
-        """Without parameters it is a trial, made as a launch without data would make it."""
-        if not parameters and (models := _models(self.snapshot(job.name).listing)):
-            parameters = self.encode(self.split(self.parameters_of(models[0].schedule(job.name))))
-        return self._claims.make(job.name, wanted, attempt, Plan.parse(parameters or _HARMLESS))
+        """Without parameters it is a trial: a copy of a job that would do nothing if it ran."""
+        if parameters:
+            return self._claims.make(job.name, wanted, attempt, Plan.parse(parameters))
+        original = self._claims.make(job.name, wanted, attempt, _HARMLESS)
+        try:
+            return self._claims.make(
+                job.name, wanted, attempt, _HARMLESS._replace(copy_of=original.id)
+            )
+        finally:
+            self._claims.discard(original)
 
     def discard(self, job: Job, reservation: Reservation) -> None:
         self._claims.discard(reservation)
@@ -172,7 +181,8 @@ class AbapJobs(HttpSystem):
             self._checked = now
             with suppress(Failure):  # SAP shows R for a dead process until it is asked to look.
                 self._xbp.once([call("JOB_STATUS_CHECK", run.id)], Answer.check)
-        return self._families.current([replace(run, aborting=run.id in self._aborted)]).get(run.id)
+        run = replace(run, aborting=run.id in self._aborted)
+        return self._families.current([run], [run.id]).get(run.id)
 
     def withdraw(self, run: Run, settle: float) -> Run | None:
         """A job that is ready cannot be held back, but may begin in time to be aborted."""
@@ -190,7 +200,7 @@ class AbapJobs(HttpSystem):
         until_found(lambda: self._client.with_retries(has_moved), settle, self._client.timer)
         return current
 
-    def abort(self, run: Run) -> None:
+    def abort(self, run: Run) -> bool:
         """With its children, which would otherwise go on beside a re-run."""
         statuses = self._reader.statuses([run.id])
         jobs = {id: status.letter for id, status in statuses.items()}
@@ -199,9 +209,14 @@ class AbapJobs(HttpSystem):
         calls = [call("JOB_ABORT", id) for id, status in jobs.items() if status == "R"]
         calls += [call("DESCHEDULE_JOB", id) for id, status in jobs.items() if status in WAITING]
         refusals = self._xbp.ask(calls, lambda *each: [a.refusal for a in each]) if calls else []
-        self._aborted |= set() if all(refusals) else {run.id}
+        accepted = None in refusals
+        if accepted or not any(status in UNDER_WAY for status in jobs.values()):
+            self._aborted.add(run.id)
         for refusal in filter(None, refusals):  # The job may just have ended.
             self._client.warn(refusal.explain(), last=True)
+        for id in (id for id, status in jobs.items() if status == "Y"):
+            self._client.warn(f"Job {id} is ready, cannot be held back, and will run.", last=True)
+        return accepted
 
     def with_log(self, run: Run) -> Run:
         return self._logs.added_to(run, self._families.known.get(run.id))

@@ -1,18 +1,18 @@
 """A run is over when the job and all that it has spawned are, and succeeds only if all did."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ...model.runs import Run, State
 from ...transport.client import Client
-from .heads import UNRELEASED, WAITING, with_status
+from . import names
+from .heads import UNDER_WAY, UNRELEASED, with_status
 from .reader import Reader, Status
 from .xbp import Answer, Xbp, call, id_of, key
 
 _ENDED = ("F", "A")
-_UNDER_WAY = (*WAITING, "Y", "R")
 _TIME_FOR_LATE_CHILDREN = 4
 
 
@@ -28,13 +28,18 @@ class Families:
         self._client = client
         self._xbp = xbp
         self._reader = reader
-        self._ended_at: dict[str, float] = {}
+        self._quiet_since: dict[tuple[str, int], float] = {}
         self._over: set[str] = set()  # Nothing more can happen to these, so they are read once.
         self.known: dict[str, Family] = {}
         """By the id of each run that has been read."""
+        self.settles_at: dict[str, float] = {}
+        """When, by our clock, each run that seems to be over will have shown all its children."""
 
-    def current(self, runs: Sequence[Run]) -> dict[str, Run]:
-        """The runs as they are now, by id, without those that are gone."""
+    def current(self, runs: Sequence[Run], judging: Collection[str]) -> dict[str, Run]:
+        """The runs as they are now, by id, without those that are gone.
+
+        For those that we are `judging`, the children too get time to show children of their own.
+        """
         asked = self._client.timer.now()
         over = [run for run in runs if run.id in self._over and run.status in _ENDED]
         statuses = self._reader.statuses({run.id for run in runs} - {run.id for run in over})
@@ -42,25 +47,16 @@ class Families:
         ended = {id: statuses[id] for id, run in found.items() if run.status in _ENDED}
         for id, family in self.of(ended).items():
             self.known[id], run = family, _judged(found[id], family)
-            if run.state is not State.RUNNING and self.settles_at(run) > asked:
+            awaited = len(family.descendants) if id in judging else 0
+            if run.state is not State.RUNNING and self._settling(run, awaited) > asked:
                 run = replace(run, state=State.RUNNING, detail=f"{found[id].detail} just now")
             found[id] = run
-            if run.state in (State.SUCCEEDED, State.FAILED) and not run.aborting:
+            is_certain = awaited == len(family.descendants) and not run.aborting
+            if is_certain and run.state in (State.SUCCEEDED, State.FAILED):
                 self._over.add(id)
-        return found | {
-            r.id: _judged(with_status(r, r.status or ""), self.known[r.id]) for r in over
-        }
-
-    def settles_at(self, run: Run) -> float:
-        """When, by our clock, a job that has ended will have shown all its children.
-
-        A cancel has no time to wait for that. The re-run does.
-        """
-        if run.aborting or not self._reader.records_children:
-            return -math.inf
-        now, server_now = self._client.timer.now(), self._client.server_time()
-        ended = now - max(server_now - (run.ended or server_now), 0)
-        return self._ended_at.setdefault(run.id, ended) + _TIME_FOR_LATE_CHILDREN
+        for run in over:
+            found[run.id] = _judged(with_status(run, run.status or ""), self.known[run.id])
+        return found
 
     def of(self, roots: dict[str, Status]) -> dict[str, Family]:
         """Two requests for each generation, however many jobs it has."""
@@ -72,14 +68,29 @@ class Families:
             generation: dict[str, Family] = {}
             for (parent, family), children in zip(parents.items(), listed, strict=True):
                 family.unlisted.extend([] if children else [parent])
-                # A periodic job's successor has its name, and is a run of its own.
-                others = (id for id in children if key(id)["JOBNAME"] != key(parent)["JOBNAME"])
+                # A periodic model's successor has its name, and is a run of its own.
+                name = key(parent)["JOBNAME"]
+                is_model = parent in roots and not names.is_marked(name)
+                others = (id for id in children if not is_model or key(id)["JOBNAME"] != name)
                 generation |= {id: family for id in others if id not in family.descendants}
             statuses = self._reader.statuses(generation)
             for id, family in generation.items():
                 family.descendants[id] = statuses[id].letter if id in statuses else ""
             parents = {id: generation[id] for id in statuses if statuses[id].has_children}
         return families
+
+    def _settling(self, run: Run, descendants: int) -> float:
+        """A child may show a moment after its parent has ended. We know only when the job did.
+
+        A cancel has no time to wait for that. The re-run does.
+        """
+        if run.aborting or not self._reader.records_children:
+            return -math.inf
+        now, server_now = self._client.timer.now(), self._client.server_time()
+        ended = now if descendants else now - max(server_now - (run.ended or server_now), 0)
+        since = self._quiet_since.setdefault((run.id, descendants), ended)
+        self.settles_at[run.id] = since + _TIME_FOR_LATE_CHILDREN
+        return self.settles_at[run.id]
 
     def _with(self, run: Run, status: str) -> Run:
         """The run with this status and, where its verdict depends on them, its times."""
@@ -94,16 +105,21 @@ def _children(answer: Answer) -> list[str]:
 
 def _judged(run: Run, family: Family) -> Run:
     statuses = family.descendants
-    if count := sum(status in _UNDER_WAY for status in statuses.values()):
+    if count := sum(status in UNDER_WAY for status in statuses.values()):
         children = "1 child has" if count == 1 else f"{count} children have"
         return replace(run, state=State.RUNNING, detail=f"{run.detail}, but {children} not ended")
+    if family.unlisted:
+        reason = (
+            f"Run {run.id} has ended, but SAP does not name the children of {family.unlisted[0]}"
+        )
+        return replace(run, state=State.UNREADABLE, reason=reason)
     if run.status == "A":
         return replace(run, state=State.FAILED)
     if failed := [id for id, status in statuses.items() if status == "A"]:
         detail = f"{run.detail}, but its child {failed[0]} was cancelled"
         return replace(run, state=State.FAILED, detail=detail)
     words = {UNRELEASED: "has not been released", "": "is gone"}
-    doubts = [f"SAP does not name the children of {id}" for id in family.unlisted] + [
+    doubts = [
         f"its child {id} {words.get(status, f'has the status {status}')}"
         for id, status in statuses.items()
         if status != "F"

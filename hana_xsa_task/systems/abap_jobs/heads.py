@@ -9,6 +9,7 @@ from .xbp import id_of, text
 
 UNRELEASED = "P"
 WAITING = ("S", "Z", "I")
+UNDER_WAY = (*WAITING, "Y", "R")
 # A job that has ended is UNREAD until its children are known.
 _STATUSES = {
     UNRELEASED: (State.WITHDRAWN, "not released"),

@@ -39,7 +39,7 @@ class Logs:
             return stored, dict(zip([run.id, *failed], map(self._lines, logs), strict=True))
 
         asked = [call("JOB_DEFINITION_GET", run.id), *map(_log, [run.id, *failed])]
-        (head, steps), logs = self._xbp.ask(asked, parse)
+        (head, steps, _), logs = self._xbp.ask(asked, parse)
         lines = [*logs[run.id], *self._steps(run.id, steps)]
         for id, status in children.items():
             words = with_status(run, status).detail if status else "gone"

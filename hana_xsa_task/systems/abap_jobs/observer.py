@@ -10,7 +10,7 @@ from ...transport.wire import Reply
 from ..observer import Observer
 from .jsonrpc import NOT_ALLOWED, PATH
 from .reader import NOBODY, SYSTEM_INFO, Reader
-from .xbp import ALREADY_LOGGED_ON, LOGOFF, LOGON, NOT_LOGGED_ON, Answer, Xbp, call
+from .xbp import ALREADY_LOGGED_ON, LOGOFF, LOGON, NOT_LOGGED_ON, Answer, Xbp, call, key
 
 _READS = [
     "JOB_COUNT", "JOBLIST_STATUS_GET", "JOB_DEFINITION_GET", "JOB_CHILDREN_GET", "JOB_JOBLOG_READ",
@@ -52,6 +52,9 @@ class AbapJobsObserver(Observer):
         elif within in NOT_LOGGED_ON:
             detail = "It does not hold for a batch. This tool cannot drive this system."
             yield Finding("xmi_logon", False, detail)
+        elif within == NOT_ALLOWED:
+            yield Finding("xmi_logon", None, "No call could be made to try it.")
+            yield self._authorisations(_READS + _WRITES * write)
         else:
             proof = "A call works after it, and not after the logoff."
             detail = (
@@ -64,9 +67,10 @@ class AbapJobsObserver(Observer):
             self.quirks |= {} if is_checked else {"xmi_logon": "unchecked"}
 
     def _authorisations(self, modules: list[str]) -> Finding:
-        """Each module is called without naming a job, so it does nothing."""
+        """Each module is asked about a job that does not exist, and JOB_OPEN is given no name."""
+        source = {f"SOURCE_{part}": value for part, value in key(self.unknown_id).items()}
         calls = [
-            call(module, **({"JOBNAME": NOBODY} if module == "JOB_COUNT" else {}))
+            call(module, None if module == "JOB_OPEN" else self.unknown_id, **source)
             for module in modules
         ]
         calls += [call("REPORT_SEARCH", REPORT=NOBODY, COUNT=1), SYSTEM_INFO]

@@ -133,6 +133,8 @@ def _with(step: Data, parameters: Data) -> Data:
     """Parameters would replace the variant or merge with it: SAP does not say which."""
     if parameters and "variant" in step:
         raise ValueError(f"gives {step['program']} a variant and parameters; give one or the other")
+    for name in (name for name, value in parameters.items() if value == []):
+        raise ValueError(f"gives {name} an empty list; leave it out to select everything")
     selections = job_data.unique(
         [
             (

@@ -1,5 +1,7 @@
 """Listings, statuses and definitions. A refusal never passes for "there is no such job"."""
 
+import hashlib
+import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from .heads import Head
 from .jsonrpc import NOT_ALLOWED, Call
 from .xbp import Answer, Xbp, call, id_of, key, text
 
+_SALT = os.urandom(16)
 NOBODY = "HANA-XSA-TASK: NO SUCH JOB"
 SYSTEM_INFO = Call("RFC_SYSTEM_INFO", {})
 
@@ -19,7 +22,7 @@ class Status(NamedTuple):
 
 
 class Step(NamedTuple):
-    """Of an external program or command, the `variant` is its arguments."""
+    """Of an external program or command, the `variant` stands for its arguments."""
 
     program: str
     variant: str
@@ -30,6 +33,7 @@ class Step(NamedTuple):
 class Stored(NamedTuple):
     head: Head
     steps: list[Step]
+    languages: list[str]
 
 
 class Reader:
@@ -84,12 +88,11 @@ class Reader:
 
     def definition(self, answer: Answer) -> Stored:
         """From the answer of JOB_DEFINITION_GET."""
-        steps = [
-            Step(text(row["PROGRAM"]), text(row["PARAMETER"]), text(row["AUTHCKNAM"]), is_abap)
-            for row in answer["STEP_TBL"]
-            for is_abap in [text(row["TYP"]) == "A"]
-        ]
-        return Stored(Head.of(answer["JOB_HEAD"], self.utc_offset), steps)
+        rows = answer["STEP_TBL"]
+        languages = [text(row.get("LANGUAGE")) for row in rows]
+        return Stored(
+            Head.of(answer["JOB_HEAD"], self.utc_offset), list(map(_step, rows)), languages
+        )
 
     def _list(self, calls: list[Call], table: str) -> list[Head]:
         """The offset is read each time, because a launch may outlast a change of the clocks."""
@@ -113,8 +116,10 @@ class Reader:
         self.utc_offset = sign * int(seconds.strip("- ")) + 3600 * self.is_summer
 
     def _note_habits(self, nobody: Answer, features: Answer) -> None:
-        if nobody.refusal and nobody.refusal.code.startswith("XM/"):
-            self.says_none_with = nobody.refusal.code
+        code = nobody.refusal.code if nobody.refusal else ""
+        # A system in trouble refuses every call alike.
+        if code.startswith("XM/") and not (features.refusal and features.refusal.code == code):
+            self.says_none_with = code
         self.records_children = bool(features.refusal or text(features["PARENTCHILD"]))
 
     def _rows(self, answer: Answer, table: str) -> list[Any]:
@@ -138,6 +143,14 @@ def statuses_in(answer: Answer) -> dict[str, Status]:
         for row in answer["JOBLIST"]
         if (letter := text(row["STATUS"]))
     }
+
+
+def _step(row: Any) -> Step:
+    """A command's arguments may hold a password, so we keep only enough to compare them."""
+    is_abap, variant = text(row["TYP"]) == "A", text(row["PARAMETER"])
+    if variant and not is_abap:
+        variant = "***" + hashlib.blake2s(variant.encode(), key=_SALT, digest_size=6).hexdigest()
+    return Step(text(row["PROGRAM"]), variant, text(row["AUTHCKNAM"]), is_abap)
 
 
 def _count(mask: str) -> Call:

@@ -209,14 +209,17 @@ class ApplicationJobs(HttpSystem):
         timer = self._client.timer
         until_found(lambda: self._client.with_retries(cancel_if_unstarted), settle, timer)
         after = self.poll(run)
+        if asked and not after:  # One reply without it does not show that it was deleted.
+            listed = self.snapshot(str(run.job_id)).runs
+            after = next((each for each in listed if each.id == run.id), None) or self.poll(run)
         if asked and not after:
             return replace(run, state=State.WITHDRAWN, gone=True)
         if asked and after:
             self._client.warn("The job began as it was withdrawn. SAP may have aborted it.")
         return after
 
-    def abort(self, run: Run) -> None:
-        self._client.with_retries(lambda: self._stop("JobAbort", run))
+    def abort(self, run: Run) -> bool:
+        return self._client.with_retries(lambda: self._stop("JobAbort", run))
 
     def with_log(self, run: Run) -> Run:
         key = ",".join(f"{name}={literal(text)}" for name, text in _key(run.id).items())

@@ -105,7 +105,7 @@ def snapshot_of(job: Job, records: list[Record], now: float, taken: float) -> Sn
             for record in records
             if record.recurrence
         ),
-        incomplete=any(record.unreadable for record in records),
+        incomplete=any(record.unreadable or record.missing for record in records),
         cut_at=max((run.order[0] for run in cut), default=None),
         listing=records,
     )
