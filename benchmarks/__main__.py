@@ -29,6 +29,7 @@ def show(rows: Iterable[list[str]]) -> None:
 PARTS = {
     "simulated": simulated,
     "targets": network.targets,
+    "abap-jobs": network.background_jobs,
     "commands": network.commands,
     "launches": network.launches,
     "deferred": deferred.triggers,

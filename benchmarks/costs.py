@@ -14,7 +14,7 @@ from typing import Any
 
 from hana_xsa_task import Fields, Launch
 from hana_xsa_task.mock import FakeClock, MockScheduler, Scenario
-from tests.rig import ABAP, CRON, JOB, XSA, marker
+from tests.rig import ABAP, CRON, JOB, SM37, SYSTEMS, XSA, marker
 
 from .interfaces import INTERFACES, PLAIN, command, end_of, launch, peak_mib, served
 
@@ -25,7 +25,7 @@ _RUNS = 30
 _IMPORTS = (
     "import requests, tenacity, structlog, time; from pydantic import BaseModel; print(time.time())"
 )
-_WAYS = [(interface, system) for system in (XSA, ABAP) for interface in INTERFACES]
+_WAYS = [(interface, system) for system in SYSTEMS for interface in INTERFACES]
 
 
 def start_up() -> Iterator[Row]:
@@ -62,10 +62,9 @@ def lag() -> Iterator[Row]:
 
     durations = [1 + 6 * (n + random.random()) / _RUNS for n in range(_RUNS)]
     random.shuffle(durations)
+    ways = [(PLAIN, XSA), *(way for way in _WAYS if "Command" in way or XSA in way)]
     with ThreadPoolExecutor(6) as pool:
-        lags = {
-            way: fmean(pool.map(partial(one, *way), durations)) for way in [(PLAIN, XSA), *_WAYS]
-        }
+        lags = {way: fmean(pool.map(partial(one, *way), durations)) for way in ways}
     yield ["Waiter", "System", "Mean lag", "Times lower"]
     for way, seconds in lags.items():
         yield [*way, f"{seconds:.2f} s", f"{lags[PLAIN, XSA] / seconds:.1f}"]
@@ -85,6 +84,7 @@ def scale() -> Iterator[Row]:
     cases: list[tuple[str, Callable[[int], dict[str, Any]], list[str]]] = [
         ("`run`, 1,000 and 10,000 old schedules", old, ["run", JOB]),
         ("`run`, as many old application jobs", lambda n: old(n) | {"system": ABAP}, ["run", JOB]),
+        ("`run`, as many old background jobs", lambda n: old(n) | {"system": SM37}, ["run", JOB]),
         ("`run`, a log of 1 and 10 MB", log, ["run", JOB]),
         ("`jobs`, 1,000 and 10,000 jobs", jobs, ["jobs"]),
         ("`history`, 1,000 and 10,000 schedules", old, ["history", JOB]),

@@ -14,7 +14,7 @@ from typing import Any
 from hana_xsa_task.mock import MockScheduler, Scenario
 from template import packing
 from tests.controller import ExtensionTask, ScriptTask, install
-from tests.rig import JOB, XSA, Rig
+from tests.rig import JOB, SM37, XSA, Rig, with_names
 
 Process = subprocess.Popen[bytes]
 
@@ -42,6 +42,7 @@ while "COMPLETED" not in http.get(url + "?displayLogs=true").text:
 @contextmanager
 def served(system: str = XSA, others: Sequence[Any] = (), **job: Any) -> Iterator[Rig]:
     jobs = [*others, {"name": JOB, "fire_delay": 0, "runs": [{"duration": 0}]} | job]
+    jobs = list(map(with_names, jobs)) if system == SM37 else jobs
     with MockScheduler(Scenario.model_validate({"jobs": jobs})) as mock:
         yield Rig(mock, system)
 

@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from hana_xsa_task import connect
-from tests.rig import CRON, JOB, SYSTEMS, Rig, marker
+from tests.rig import CRON, JOB, SM37, SYSTEMS, XSA, Rig, marker
 
 from .interfaces import INTERFACES, command, end_of, launch, served
 
@@ -40,6 +40,19 @@ def targets() -> Iterator[Row]:
     jobs = [{"name": f"job{n}", "schedules": [CRON, *_earlier(2)]} for n in range(199)]
     yield ["`prune` of 100, against one request at a time", _gain("prune", schedules=_earlier(100))]
     yield ["`status` of 200 jobs, likewise", _gain("status", others=jobs)]
+
+
+def background_jobs() -> Iterator[Row]:
+    yield ["Case, for abap-jobs", "Measured"]
+    usual: dict[str, Any] = {"system": SM37, "schedules": [CRON, *_earlier(40)]}
+    yield ["Round trips before the start of a copy", _round_trips(usual)]
+    yield ["Idle time between 16 queued runs of 1 s", f"{_queue(16, SM37)[0]:.1f} s"]
+    jobs = [{"name": f"job{n}", "schedules": _earlier(5)} for n in range(89)]
+    with served(others=jobs, system=SM37, schedules=_earlier(40)) as rig:
+        for arguments in (["check"], ["history", JOB], ["status"]):
+            began = _delayed(rig)
+            seconds = end_of(command(rig, *arguments)) - began
+            yield [f"`{arguments[0]}`, 90 jobs", f"{seconds:.1f} s, {len(rig.actions)}"]
 
 
 def commands() -> Iterator[Row]:
@@ -103,9 +116,9 @@ def _round_trips(job: dict[str, Any], *flags: str) -> str:
         return f"{(times[rig.actions.index('start')] - times[0]) // delay:.0f}"
 
 
-def _queue(count: int) -> tuple[float, float]:
+def _queue(count: int, system: str = XSA) -> tuple[float, float]:
     """The mean idle time, and the requests for each launch. They arrive within a few seconds."""
-    with served(runs=[{"duration": 1}]) as rig:
+    with served(system, runs=[{"duration": 1}]) as rig:
         _delayed(rig)
         for process in [command(rig, "run", JOB) for _ in range(count)]:
             end_of(process)

@@ -19,7 +19,7 @@ def test_each_deliberate_fault_still_fits_the_code(name):
     assert (ROOT / "hana_xsa_task" / fault.file).read_text("utf-8").count(fault.old) == 1
 
 
-RARE = {XSA: [1404, 2336, 5679, 7226], ABAP: [4010, 4502, 7492, 8235]}
+RARE = {XSA: [1404, 2336, 6563, 7226], ABAP: [4010, 4502, 7492, 8235]}
 
 
 @pytest.mark.parametrize(("system", "seed"), [(each, n) for each in RARE for n in RARE[each]])

@@ -150,7 +150,7 @@ class Reader:
         if before.unreadable or before.missing or _is_under_way(before):
             return False
         if not listed.recurrence:
-            return not listed.active
+            return not (listed.active or before.is_silent)
         if not listed.active and listed.id not in self._watched:
             return True
         quiet = self._read_at.get(listed.id, 0) - self._moved_at[listed.id] >= TIME_TO_SHOW
