@@ -58,16 +58,19 @@ class Parameters:
         given = (name for name in ("copy_data_from", "copy_data") if getattr(self._fields, name))
         field = next(given, "job_name")
         candidates = self._candidates(snapshot)
-        versions, errors = [], []
-        for candidate in candidates:
+        errors: list[Exception] = []
+
+        def version(candidate: Schedule) -> job_data.Steps:
             steps: job_data.Steps = {}
             try:
                 data = self._scheduler.parameters_of(candidate)
                 steps = {} if data is None else self._scheduler.split(data)
-                steps = self._overridden(steps)
+                return self._overridden(steps)
             except (ValueError, Invalid) as error:
                 errors.append(error)
-            versions.append(steps)
+                return steps
+
+        versions = list(self._scheduler.each(version, candidates))
         keys = overrides.differing_keys(versions)
         if len(errors) < len(candidates) and (errors or keys):
             raise Invalid(**{field: self._disagreement(candidates, keys)})
