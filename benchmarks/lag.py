@@ -1,4 +1,9 @@
-"""Lag against polls, simulated: the real following code, and the peers' rules, on a fake clock."""
+"""Lag against polls, simulated: the real following code, and the peers' rules, on a fake clock.
+
+Every 60 s is the rule of Stonebranch's task and Control-M, every 3 s that of Airflow's Airbyte
+operator, and every 1 s that of JS7. The pacing was tuned on the first three workloads, with another
+seed.
+"""
 
 import itertools
 import math
