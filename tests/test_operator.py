@@ -136,12 +136,12 @@ def test_prune_takes_every_job_only_when_told_to(xsa):
 def test_history_shows_a_window_and_on_request_each_runs_data(over_http):
     rig = over_http()
     for day in range(25):
-        rig.run("--set", f"day=d{day}")
+        rig.run("--set", f"day=x{day}")
         rig.clock.idle(DAY / 2)
     assert len(rig.cli("history", JOB, "--since", "14d", "--json").json["runs"]) == 25
-    assert "d24" not in rig.cli("history", JOB).out
+    assert "x24" not in rig.cli("history", JOB).out
     runs = rig.cli("history", JOB, "--since", "25h", "--show-data", "--json").json["runs"]
-    assert ["d24" in runs[0]["data"], "d23" in runs[1]["data"], len(runs)] == [True, True, 2]
+    assert ["x24" in runs[0]["data"], "x23" in runs[1]["data"], len(runs)] == [True, True, 2]
 
 
 def test_history_says_when_the_scheduler_has_cut_its_list(any_xsa):
