@@ -125,7 +125,7 @@ FAULTS = {
         "launch/stop.py",
         "may_abort and ours and",
         "may_abort and",
-        ["test_a_launch_that_only_attached"],
+        ["test_a_launch_that_only_attached_leaves_the_owners"],
     ),
     "waiters have no order": Sabotage(
         "launch/decide.py", "return list(earlier.values())", "return []", [SIMULATION]
@@ -207,6 +207,18 @@ FAULTS = {
         "_TIME_FOR_LATE_CHILDREN = 4",
         "_TIME_FOR_LATE_CHILDREN = 0",
         ["test_success_is_the_job_and_all"],
+    ),
+    "a job's late grandchildren are not waited for": Sabotage(
+        "systems/abap_jobs/families.py",
+        "ended = now if descendants else now -",
+        "ended = now -",
+        ["test_a_child_that_chains_itself"],
+    ),
+    "a job whose children are not named has a result": Sabotage(
+        "systems/abap_jobs/families.py",
+        "    if family.unlisted:",
+        "    if False:",
+        ["test_a_failure_whose_children_are_not_named", "test_a_child_that_cannot_be_followed"],
     ),
     "another client's jobs count": Sabotage(
         "systems/abap_jobs/reader.py",

@@ -100,7 +100,7 @@ def test_a_model_that_changes_during_the_wait_is_not_run_unseen(sm37):
     assert ("has 0 steps, not 1" in rig.run().last, rig.executions) == (True, [])
 
 
-def test_a_start_that_a_gateway_repeats_is_one_run(sm37):
+def test_a_repeated_start_is_one_run(sm37):
     rig = sm37()
     rig.fault(on="start", repeat=True)
     assert (rig.run().code, len(rig.executions)) == (0, 1)

@@ -49,7 +49,8 @@ def test_one_poll_that_does_not_find_our_run_is_not_its_end(over_http, system, s
 def test_one_listing_without_the_run_that_we_wait_for_does_not_end_the_wait(xsa, system):
     rig = xsa(system=system, schedules=[{"description": "other", "fires_in": 0}], runs=LONG)
     rig.clock.after(20, lambda: setattr(rig.schedules[0], "listed_from", rig.clock.wall() + 25))
-    assert (rig.run().code, len(rig.executions), rig.overlapped) == (0, 2, False)
+    ran = rig.run("--poll-interval", "5")  # So often it lists the job, and not only polls the run.
+    assert (ran.code, len(rig.executions), rig.overlapped) == (0, 2, False)
 
 
 def test_a_run_that_was_seen_is_never_said_not_to_have_run(any_xsa):

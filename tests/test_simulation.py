@@ -17,6 +17,10 @@ def test_every_promise_holds(system, first):
 def test_each_deliberate_fault_still_fits_the_code(name):
     fault = FAULTS[name]
     assert (ROOT / "hana_xsa_task" / fault.file).read_text("utf-8").count(fault.old) == 1
+    sources = [path.read_text("utf-8") for path in ROOT.glob("tests/test_*.py")]
+    assert [sum(test in source for source in sources) for test in fault.tests] == [1] * len(
+        fault.tests
+    )
 
 
 RARE = {XSA: [1404, 2336, 6563, 7226], ABAP: [4010, 4502, 7492, 8235]}

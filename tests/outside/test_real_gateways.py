@@ -7,7 +7,7 @@ import pytest
 import requests
 import trustme
 
-from ..rig import ABAP, QUICK, wait_until
+from ..rig import ABAP, QUICK, SM37, needs_twins, wait_until
 
 pytestmark = pytest.mark.outside
 
@@ -21,7 +21,7 @@ def test_nginx_with_a_rate_limit_and_no_burst(xsa, system, gateway, status):
         f"limit_req zone=all; limit_req_status {status};",
         shared="limit_req_zone $binary_remote_addr zone=all:1m rate=1r/s;",
     )
-    ran = rig.run("--base-url", nginx.url, "--outage-timeout", "30", *QUICK)
+    ran = rig.run("--base-url", nginx.url + rig.query, "--outage-timeout", "30", *QUICK)
     assert (ran.code, len(rig.executions), rig.claims) == (0, 1, [])
     assert nginx.logged(f'" {status} ')
 
@@ -30,7 +30,7 @@ def test_nginx_answers_a_start_that_took_effect_with_its_error_page(xsa, system,
     rig = xsa(system=system)
     nginx = gateway("nginx", rig, "error_page 502 @sorry;", files={"sorry.html": "Sorry"})
     rig.fault(on="start", when="after", drop=True)
-    ran = rig.run("--base-url", nginx.url)
+    ran = rig.run("--base-url", nginx.url + rig.query)
     assert (ran.code, len(rig.executions), rig.actions.count("start")) == (0, 1, 1)
     assert "405, Method Not Allowed: nginx" in ran.everything
 
@@ -55,9 +55,11 @@ def test_a_gateway_that_caches_unless_it_is_asked_not_to(xsa, system, gateway):
     for _ in range(2):
         requests.get(f"{nginx.url}/scheduler/jobs", auth=(rig.mock.user, rig.mock.password))
     assert rig.actions == ["jobs"]
-    assert (rig.run("--base-url", nginx.url, "--timeout", "5m").code, len(rig.executions)) == (0, 1)
+    ran = rig.run("--base-url", nginx.url + rig.query, "--timeout", "5m")
+    assert (ran.code, len(rig.executions)) == (0, 1)
 
 
+@needs_twins
 def test_haproxy_repeats_the_start_and_both_schedules_are_named(xsa, system, gateway):
     rig = xsa(system=system)
     # HAProxy repeats only a request that it holds whole.
@@ -68,6 +70,14 @@ def test_haproxy_repeats_the_start_and_both_schedules_are_named(xsa, system, gat
         assert (ran.code, len(rig.executions), len(rig.schedules)) == (22, 2, 2)
         for schedule in rig.schedules:
             assert schedule.id.replace("-", "") in ran.last.replace("-", "").lower()
+
+
+def test_haproxy_repeats_the_start_of_a_background_job_and_it_runs_once(xsa, gateway):
+    rig = xsa(system=SM37)
+    haproxy = gateway("haproxy", rig, "retry-on all-retryable-errors\noption http-buffer-request")
+    rig.fault(on="start", when="after", status=502)
+    ran = rig.run("--base-url", haproxy.url + rig.query)
+    assert (ran.code, rig.actions.count("start"), len(rig.executions)) == (0, 2, 1)
 
 
 PASSWORDS = {"users": "agent:$apr1$rehearse$U394AWGQqVjz4O1820Usm0\n"}  # For hush-hush.
