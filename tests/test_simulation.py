@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import ABAP, ROOT, XSA
+from .rig import ABAP, ROOT, SM37, XSA
 from .sabotage import FAULTS
 from .simulation import simulate, violations
 
@@ -23,10 +23,10 @@ def test_each_deliberate_fault_still_fits_the_code(name):
     )
 
 
-RARE = {XSA: [1404, 2336, 6563, 7226], ABAP: [4010, 4502, 7492, 8235]}
+RARE = {XSA: [1404, 2336, 6563, 7226], ABAP: [4010, 4502, 7492, 8235], SM37: [4239, 4681, 7486]}
 
 
 @pytest.mark.parametrize(("system", "seed"), [(each, n) for each in RARE for n in RARE[each]])
 def test_nights_with_a_rare_coincidence_keep_the_promises(system, seed):
-    """A 404 or a time limit just as the last look is made, or as a start is withdrawn."""
+    """Such as a 404 at the last look, or a withdrawn job that starts again as a rival claims."""
     assert set(violations(simulate(seed, system))) == set()

@@ -27,6 +27,8 @@ class Agent(Clock):
         """How many of its requests have started the job."""
         self.starts = set()
         """The ids of the schedules that its requests have switched on."""
+        self.undone = set()
+        """Those of them that were withdrawn, and that another launch has started again."""
         self._launch = Launch(fields, clock=self)
         self._turn = threading.Semaphore(0)
         self._nap = None

@@ -57,6 +57,7 @@ class Network:
                 replies.append(world.service.answer(request))
                 for id in {id for id, each in schedules.items() if each.active} - before:
                     for other in world.agents:  # It may take over a job that was withdrawn.
+                        other.undone |= other.starts & {id}
                         other.starts.discard(id)
                     agent.starts.add(id)
                     agent.starts_sent += len(replies) == 1

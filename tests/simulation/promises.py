@@ -162,7 +162,9 @@ class Night:
         twins = [
             each for each in self.attempts(self.launch_of(start)) if number(each) == number(start)
         ]
-        if len(twins) == 1 and agent.result.started_job != (start.id in agent.starts):
+        # Between two of its polls, its job may have been withdrawn and started again.
+        is_its_own = start.id in agent.starts | agent.undone
+        if len(twins) == 1 and agent.result.started_job != is_its_own:
             unsure = "The job may have started" in " ".join(agent.result.warnings)
             yield from [] if unsure else ["a wrong started_job"]
         if "could not be ruled out" in said or "are not known" in said:
