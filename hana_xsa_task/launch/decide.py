@@ -136,9 +136,7 @@ def nobody_moved(
         relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
     else:
         relevant = after.ids
-    # A job that was withdrawn and is started again comes back under the id that we remember.
-    known = before.ids - {run.id for run in before.runs if run.gone}
-    return relevant - {reservation and reservation.id} <= known and not _rival_reservations(
+    return relevant - {reservation and reservation.id} <= before.ids and not _rival_reservations(
         after, before.now, request
     )
 

@@ -116,7 +116,7 @@ class Starter:
         self._queue.place.note(snapshot)
         if isinstance(step, Obstacle):
             return self._give_way(step, snapshot)
-        if isinstance(step, Start) and not self._race_and_start(snapshot, step):
+        if isinstance(step, Start) and not self._race_and_start(listed, snapshot, step):
             return Wait("other launches that are starting it", snapshot)
         self._queue.place.leave()
         return snapshot
@@ -197,8 +197,11 @@ class Starter:
             wait if fields.if_running == "wait" else messages.given_way(fields, what, wait.advice)
         )
 
-    def _race_and_start(self, snapshot: Snapshot, step: Start) -> bool:
-        """False, or Unavailable, if the job has certainly not been started."""
+    def _race_and_start(self, listed: Snapshot, snapshot: Snapshot, step: Start) -> bool:
+        """False, or Unavailable, if the job has certainly not been started.
+
+        The race goes by what was `listed`: a run that we only remember is news if it comes back.
+        """
         request, now = self._request, int(self._scheduler.now())
         attempt = Attempt(
             launch=request.launch,
@@ -208,7 +211,7 @@ class Starter:
             **step._asdict(),
         )
         try:
-            won = self._race.win(snapshot, attempt, self._parameters.text)
+            won = self._race.win(listed, attempt, self._parameters.text)
             if self._race.was_cut:
                 self._tracker.unmarked()
             run = self._start(snapshot, attempt) if won else None
