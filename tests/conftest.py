@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import uuid
@@ -18,6 +19,7 @@ QUIRKS = {"usual": Quirks(), "other": OTHER_QUIRKS}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # Searching pytest's own objects for garbage is a waste of time.
 
 
 def pytest_collection_modifyitems(items):

@@ -5,6 +5,7 @@
 Each fault is made in a copy of the checkout. Words choose the faults whose names have them.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -254,7 +255,10 @@ def survivors(fault):
 def fails(test, checkout):
     [file] = [path for path in checkout.glob("tests/test_*.py") if test in path.read_text("utf-8")]
     command = [sys.executable, "-m", "pytest", "-x", "-n0", file, "-k", test]
-    return subprocess.run(command, cwd=checkout, capture_output=True).returncode == 1
+    more_seeds = os.environ | {"SEEDS": "100"}
+    return (
+        subprocess.run(command, cwd=checkout, env=more_seeds, capture_output=True).returncode == 1
+    )
 
 
 if __name__ == "__main__":

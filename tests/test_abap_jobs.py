@@ -17,6 +17,7 @@ STEPS = [
     {"program": "ZIP", "variant": "-r secret.zip", "external": True, "user": "SBSS_MOCK"},
     {"program": "ZPOST"},
 ]
+BRIEFLY = ("--outage-timeout", "30")
 RECORDING = Quirks(records_children=True)
 
 
@@ -204,11 +205,15 @@ def test_success_is_the_job_and_all_its_descendants(xsa, late, result, code):
     grandchild = {"name": "GRANDCHILD", "duration": 300, "result": result, "log": "No rate"}
     runs = [{"children": [{"duration": 5}, {"name": "SECOND", "children": [grandchild]}]}, {}]
     rig = xsa(system=SM37, quirks=Quirks(records_children=True, late_children=late), runs=runs)
-    ran = rig.run(*ID)
+    ran = rig.run(*ID, *BRIEFLY)
     assert (ran.code, rig.clock.now() > 300, "GRANDCHILD/" in ran.last) == (code, True, bool(code))
     assert ("No rate. Fix the cause" in ran.last) == (code == 1)
     assert ran.out.count("  CHILD  ") == 3
-    assert (rig.run(*ID).code, len(rig.executions)) == {0: (0, 1), 1: (0, 2), 22: (22, 1)}[code]
+    assert (rig.run(*ID, *BRIEFLY).code, len(rig.executions)) == {
+        0: (0, 1),
+        1: (0, 2),
+        22: (22, 1),
+    }[code]
 
 
 def test_the_next_launch_waits_for_the_children_of_the_last(xsa):
@@ -224,7 +229,7 @@ def test_the_next_launch_waits_for_the_children_of_the_last(xsa):
 def test_a_child_that_cannot_be_followed_is_never_a_success(xsa, cause):
     forbidden = ["BAPI_XBP_JOB_CHILDREN_GET"] * ("children" in cause)
     runs, scenario = [{"children": [{"released": False}]}], {"xbp": {"forbidden": forbidden}}
-    ran = xsa(system=SM37, quirks=RECORDING, runs=runs, scenario=scenario).run()
+    ran = xsa(system=SM37, quirks=RECORDING, runs=runs, scenario=scenario).run(*BRIEFLY)
     assert (ran.code, cause in ran.last) == (22, True)
 
 
@@ -289,8 +294,8 @@ def test_an_abort_that_sap_refuses_is_not_reported_as_done(sm37):
     ids=["ready", "no module"],
 )
 def test_a_job_that_cannot_be_withdrawn_is_said_to_be_pending_and_is_not_deleted(sm37, job):
-    rig = sm37(fire_delay=3600, **job)
-    ran = rig.run(*ID)
+    rig = sm37(fire_delay=120, **job)
+    ran = rig.run(*ID, "--start-timeout", "1m")
     assert (ran.code, "has not fired yet, but still may" in ran.last) == (22, True)
     assert (rig.run(*ID, "--start-timeout", "1h").code, len(rig.executions)) == (0, 1)
 
@@ -402,7 +407,7 @@ def test_a_failure_whose_children_are_not_named_is_not_restarted(xsa):
     runs = [{"result": "ERROR", "children": [{"duration": 9000}]}]
     scenario = {"xbp": {"forbidden": ["BAPI_XBP_JOB_CHILDREN_GET"]}}
     rig = xsa(system=SM37, quirks=RECORDING, runs=runs, scenario=scenario)
-    assert [rig.run(*ID).code, rig.run(*ID).code, len(rig.executions)] == [22, 22, 1]
+    assert [rig.run(*ID, *BRIEFLY).code for _ in range(2)] + [len(rig.executions)] == [22, 22, 1]
 
 
 def test_a_cancel_just_after_the_end_aborts_nothing_and_says_so(xsa):

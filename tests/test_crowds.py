@@ -10,6 +10,7 @@ from hana_xsa_task.__main__ import main
 
 from .rig import JOB, SM37, XSA
 
+pytestmark = pytest.mark.slow
 WITH_CLAIMS = pytest.mark.parametrize("system", [XSA, SM37])
 
 

@@ -127,6 +127,7 @@ def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault,
 
 @posix
 @pytest.mark.parametrize("request_number", range(9))
+@pytest.mark.slow
 def test_a_kill_after_any_request_and_a_re_run_give_one_execution(xsa, tmp_path, request_number):
     rig = xsa(real=True, schedules=[CRON], runs=[{"duration": 0.3}])
     command = ("run", JOB, "--launch-id", "a", "--deactivate-recurring", *QUICK)

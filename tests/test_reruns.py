@@ -171,6 +171,7 @@ def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
 
 def test_the_advice_after_an_invented_status_works(either):
     rig = either(runs=[{"status": "Q"}, {}])
+    rig.env["HANA_XSA_OUTAGE_TIMEOUT"] = "30"
     assert rig.run(*ID).code == 22
     advice = rig.run(*ID, "--no-wait").last.split("set --run-again-after to ")[1].split()[0]
     assert (rig.run(*ID, "--run-again-after", advice).code, len(rig.executions)) == (0, 2)

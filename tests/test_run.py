@@ -84,7 +84,7 @@ def test_runs_that_disagree_are_unknown_and_runs_that_agree_are_not(any_xsa):
 
 def test_an_invented_status_is_tolerated_like_an_outage_and_then_unknown(either):
     rig = either(runs=[{"status": "Q"}])
-    ran = rig.run()
+    ran = rig.run("--min-poll-interval", "10")
     assert (ran.code, round(rig.clock.now() / 60)) == (22, 15)
     assert "hana-xsa-task watch" in ran.last
 
@@ -99,7 +99,7 @@ def test_a_schedule_that_disappears_is_unknown(either):
 
 def test_a_run_that_never_ends_is_taken_for_dead(either):
     rig = either(runs=[{"duration": None}])
-    assert rig.run("--stale-after", "1h").code == 22
+    assert rig.run("--stale-after", "1h", "--min-poll-interval", "50").code == 22
     assert 3600 <= rig.clock.now() < 3700
 
 
@@ -184,7 +184,9 @@ def test_no_wait_returns_once_the_schedule_exists(either):
 
 
 def test_piped_output_has_a_sign_of_life_every_ten_minutes(either):
-    ran = either(runs=[{"duration": 3500}]).run("--poll-interval", "1h")
+    ran = either(runs=[{"duration": 3500}]).run(
+        "--poll-interval", "1h", "--min-poll-interval", "90"
+    )
     assert ran.out.count("Still running") == 5
 
 
