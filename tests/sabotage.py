@@ -151,7 +151,7 @@ FAULTS = {
     ),
     "a job is deleted without a look": Sabotage(
         "systems/abap_jobs/claims.py",
-        "if (status := self._reader.statuses([id]).get(id)) and status.letter == UNRELEASED:",
+        "if self.is_unreleased(id):",
         "if True:",
         ["test_prune_spares_a_job"],
     ),

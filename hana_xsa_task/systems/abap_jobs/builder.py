@@ -35,7 +35,7 @@ class Builder:
     def open(self, name: str, plan: Plan) -> str:
         """Returns the new job's id."""
         if plan.copy_of:
-            source = {f"SOURCE_{part}": value for part, value in key(plan.copy_of).items()}
+            source = key(plan.copy_of, "SOURCE_")
             first = call("JOB_COPY", **source, TARGET_JOBNAME=name, STEP_NUMBER=0)
         else:
             first = call("JOB_OPEN", JOBNAME=name, JOBCLASS=plan.job_class or "C")

@@ -125,19 +125,22 @@ class Claims:
         if is_ours and reservation.id not in self.started:
             self.delete_if_unreleased(reservation.id)
 
+    def is_unreleased(self, id: str) -> bool:
+        status = self._reader.statuses([id]).get(id)
+        return status is not None and status.letter == UNRELEASED
+
     def delete_if_unreleased(self, id: str) -> None:
         """JOB_DELETE takes a job in any status, so every try begins with a look."""
 
         def delete() -> None:
-            if (status := self._reader.statuses([id]).get(id)) and status.letter == UNRELEASED:
+            if self.is_unreleased(id):
                 self._xbp.once([call("JOB_DELETE", id)], Answer.check)
 
         self._client.with_retries(delete)
 
     def _leaves_p(self, id: str, first_look: Answer) -> bool:
         def has_moved() -> bool:
-            status = self._reader.statuses([id]).get(id)
-            return not status or status.letter != UNRELEASED
+            return not self.is_unreleased(id)
 
         try:
             if (status := statuses_in(first_look).get(id)) and status.letter != UNRELEASED:

@@ -230,8 +230,7 @@ class AbapJobs(HttpSystem):
         return [[head.schedule(snapshot.job.name)] for head in snapshot.listing if head.id in old]
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
-        status = self._reader.statuses([leftover.id]).get(leftover.id)
-        return status is not None and status.letter == UNRELEASED
+        return self._claims.is_unreleased(leftover.id)
 
     def delete(self, leftover: Schedule) -> None:
         self._claims.delete_if_unreleased(leftover.id)

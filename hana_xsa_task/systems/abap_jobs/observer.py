@@ -68,7 +68,7 @@ class AbapJobsObserver(Observer):
 
     def _authorisations(self, modules: list[str]) -> Finding:
         """Each module is asked about a job that does not exist, and JOB_OPEN is given no name."""
-        source = {f"SOURCE_{part}": value for part, value in key(self.unknown_id).items()}
+        source = key(self.unknown_id, "SOURCE_")
         calls = [
             call(module, None if module == "JOB_OPEN" else self.unknown_id, **source)
             for module in modules

@@ -19,10 +19,6 @@ ALREADY_LOGGED_ON = "XM/022"
 NOT_LOGGED_ON = ("XM/028", "XM/003")
 
 
-class NotLoggedOn(Refused):
-    """XBP did nothing of what the request asked."""
-
-
 class Answer:
     """A module's parameters by name. Reading one raises the module's refusal, if it has one."""
 
@@ -45,9 +41,9 @@ def call(name: str, job: str | None = None, /, **parameters: Any) -> Call:
     return Call(f"BAPI_XBP_{name}", {"EXTERNAL_USER_NAME": PRODUCT} | about | parameters)
 
 
-def key(id: str) -> dict[str, str]:
+def key(id: str, prefix: str = "") -> dict[str, str]:
     name, _, count = id.rpartition("/")
-    return {"JOBNAME": name, "JOBCOUNT": count}
+    return {f"{prefix}JOBNAME": name, f"{prefix}JOBCOUNT": count}
 
 
 def id_of(row: Any) -> str:
@@ -93,10 +89,10 @@ class Xbp:
         return Answer(result)
 
 
-def _not_logged_on(logon: Answer, refusal: Refused) -> NotLoggedOn:
+def _not_logged_on(logon: Answer, refusal: Refused) -> Refused:
     if logon.refusal and logon.refusal.code != ALREADY_LOGGED_ON:
         advice = f"The user needs S_XMI_PROD for the company and product {PRODUCT}, and XBP."
-        return NotLoggedOn(logon.refusal.what, logon.refusal.advice or advice)
-    return NotLoggedOn(
+        return Refused(logon.refusal.what, logon.refusal.advice or advice)
+    return Refused(
         refusal.what, "Its XMI logon does not hold for a batch, so this tool cannot drive it."
     )
