@@ -23,7 +23,7 @@ RESULTS = {"SUCCESS": State.SUCCEEDED} | dict.fromkeys(
 
 
 class InMemory:
-    host = "memory"
+    address = "memory"
     traits = Traits(
         reservations_reach="everyone",
         time_to_show=30,
@@ -56,7 +56,7 @@ class InMemory:
 
         def listing(world):
             if name not in world.jobs:
-                raise no_such_job(name, self.host, map(_job, world.jobs.values()))
+                raise no_such_job(name, self.address, map(_job, world.jobs.values()))
             listed = list(world.jobs[name].schedules.values())
             claims = [markers.claim_in(each.description, each.id) for each in listed]
             return Snapshot(

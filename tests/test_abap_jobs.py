@@ -437,3 +437,9 @@ def test_check_never_copies_the_model(sm37):
     ran = rig.cli("check", JOB, "--run")
     rig.clock.sleep(60)
     assert (ran.code, [run.job_name for run in rig.executions]) == (3, [""])
+
+
+@pytest.mark.parametrize("given", [(), data(program=PROGRAM)], ids=["copy", "steps"])
+def test_a_dry_run_shows_the_user_that_the_steps_will_run_as(sm37, given):
+    plan = sm37().run(*given, "--job-user", "fi_batch", "--dry-run", "--json").json["plan"]
+    assert [step["user"] for step in json.loads(plan["data"])["steps"]] == ["FI_BATCH"]

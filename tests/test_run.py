@@ -255,3 +255,11 @@ def test_no_command_ends_in_a_traceback(xsa, monkeypatch, command):
     monkeypatch.setattr("hana_xsa_task.cli.options.Inputs.fields", lambda *_: 1 / 0)
     ran = xsa().cli(*command)
     assert (ran.code, "unexpected ZeroDivisionError" in ran.everything) == (1, True)
+
+
+@pytest.mark.parametrize("command", ["run", "watch"])
+def test_the_output_and_the_json_name_the_system(over_http, command):
+    rig = over_http()
+    system = rig.mock.url.removeprefix("http://") + " (client 100)" * bool(rig.query)
+    assert system in rig.cli(command, JOB).out
+    assert rig.cli(command, JOB, "--json").json["system"] == system

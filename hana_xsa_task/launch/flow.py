@@ -162,11 +162,12 @@ class Starter:
         for schedule in recurring:
             journal.tell("plan", f"Would switch off {messages.name(schedule)}.")
         if not gives_up and not isinstance(step, Attach):
-            source = self._parameters.source
-            journal.plan = replace(journal.plan, data=journal.hide(data), source=source)
             if isinstance(self._scheduler, ChecksParameters):
                 for warning in self._scheduler.check_parameters(snapshot.job, data):
                     journal.warn(warning)
+                data = self._scheduler.as_started(data)
+            source = self._parameters.source
+            journal.plan = replace(journal.plan, data=journal.hide(data), source=source)
             journal.tell("plan", f"Would send {data or 'no data'}")
             self._recurring.warn_of_those_left_on(snapshot)
         intention = messages.intention(step, self._fields, snapshot.now)

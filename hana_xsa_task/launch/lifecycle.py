@@ -67,7 +67,7 @@ class Lifecycle:
             fields, scheduler, self._timer, journal, tracker, self._caller.unfinished
         )
         launch = f"Launch {journal.progress.launch_id} of {fields.job_name}"
-        journal.tell("launch", f"{launch} on {scheduler.host}.")
+        journal.tell("launch", f"{launch} on {scheduler.address}.")
         snapshot = self._starter.start()
         if isinstance(snapshot, Verdict):
             return snapshot
@@ -126,6 +126,7 @@ class Lifecycle:
             raise Invalid(schedule_id="is empty")
         journal.learn(schedule_id=wanted, launch_id=fields.launch_id)
         scheduler = self._open()
+        journal.tell("launch", f"Looking for a run of {fields.job_name} on {scheduler.address}.")
         launch = scheduler.traits.launch_key(fields.launch_id) if fields.launch_id else ""
         snapshot = scheduler.with_states(scheduler.snapshot(fields.job_name), launch=launch)
         journal.learn(job_id=snapshot.job.id)
@@ -192,6 +193,7 @@ class Lifecycle:
     def _open(self) -> Scheduler:
         self._scheduler = self._scheduler or self._connect()
         self._judge.scheduler = self._scheduler
+        self._journal.learn(system=self._scheduler.address)
         return self._scheduler
 
     def _report_earlier_attempt(self, run: Run) -> Verdict:

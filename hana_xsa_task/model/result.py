@@ -78,6 +78,7 @@ class LogLine:
 class Progress:
     """What is known about a launch so far; None where it is not. Times are ISO 8601, in UTC."""
 
+    system: str | None = None
     job_name: str | None = None
     job_id: int | str | None = None
     launch_id: str | None = None

@@ -38,11 +38,16 @@ class Traits:
     """Whether a launch without data takes that of the job's own schedules."""
     ignores_wrong_parameters: bool = False
     """Whether it may drop one without a word, so that they are checked before every start."""
+    needs_a_data_source: bool = False
+    """Whether a job's data is only in its schedules, so that a start without any sends none."""
+    withdrawal_can_abort: bool = False
+    """Whether a withdrawal aborts a job that begins in that very moment."""
 
 
 class Scheduler(Protocol):
     traits: Traits
-    host: str
+    address: str
+    """The system as output names it: its host and port, and the client on ABAP systems."""
 
     def now(self) -> float:
         """The time by the system's clock, as well as its latest reply tells."""
@@ -120,6 +125,9 @@ class Aborts(Protocol):
 class ChecksParameters(Protocol):
     def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
         """Have a start checked without making it. Returns warnings, or raises Invalid."""
+
+    def as_started(self, parameters: str | None) -> str | None:
+        """Return the parameters with whatever the start adds to them, for a dry run to show."""
 
 
 @runtime_checkable

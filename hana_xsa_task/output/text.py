@@ -2,12 +2,21 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # Control characters, the separators that some viewers break lines at, and direction overrides.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Unicode counts these as printable, but they are drawn as nothing.
+_BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]")
+_USUAL_NAMES = {
+    "\ufeff": "byte order mark",
+    "\t": "tab",
+    "\r": "carriage return",
+    "\n": "line feed",
+}
 
 
 def ref(field: str) -> str:
@@ -23,6 +32,17 @@ def labelled(message: str, labels: Mapping[str, str]) -> str:
 def printable(line: str) -> str:
     """Spell out whatever could move a terminal's cursor."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
+
+
+def invisible_character(text: str) -> str | None:
+    """Name the first character that a reader would not see, or would take for a plain space."""
+    for character in text:
+        looks_blank = not character.isprintable() or _BLANK_LETTERS.match(character)
+        # Japanese text has a wide space of its own, which nobody takes for a plain one.
+        if looks_blank and character != "\u3000" and unicodedata.category(character) != "Cn":
+            name = _USUAL_NAMES.get(character) or unicodedata.name(character, "control character")
+            return f"U+{ord(character):04X} ({name.lower()})"
+    return None
 
 
 def excerpt(text: str, limit: int) -> str:

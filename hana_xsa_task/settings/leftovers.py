@@ -6,6 +6,8 @@ night's launch. Each check raises a ValueError that quotes none of the value.
 
 import re
 
+from ..output.text import invisible_character
+
 _VARIABLE = re.compile(r"\$[{(]|\{\{")
 _SHELL_VARIABLES = {
     "$NAME": re.compile(r"\$[A-Za-z_]"),
@@ -16,6 +18,13 @@ _QUOTES = "'\"\u2018\u2019\u201c\u201d\u201e"
 _QUOTED = re.compile(
     "'[^']*'|\"[^\"]*\"|\u2018[^\u2019]*\u2019|[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]"
 )
+
+
+def check_name(name: str) -> str:
+    """Refuse a name that looks like another. Dropping the character could make it a third."""
+    if character := invisible_character(name):
+        raise ValueError(f"holds the invisible character {character}; remove it")
+    return name
 
 
 def check_text(text: str) -> str:

@@ -5,13 +5,14 @@ import re
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from ..output.text import ref
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = 3650 * 86400
 _API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*|/sap/gw/jsonrpc)?/*$", re.IGNORECASE)
+_ABAP_QUERY = r"(saml2=disabled&)?(sap-client=[0-9]{3}&)?(sap-language=[A-Za-z0-9]{1,2}&)?"
 
 
 def parse_duration(value: object) -> float:
@@ -71,12 +72,21 @@ def parse_url(text: str) -> str:
 
 
 def _abap_query(query: str) -> str:
-    """The client and the language of an ABAP system, in that order."""
+    """Return the parameters that an ABAP system takes with every request, in a fixed order."""
     pairs = (pair.partition("=") for pair in query.split("&") if pair)
     kept = "&".join(sorted(f"{name.lower()}={value}" for name, _, value in pairs))
-    if not re.fullmatch(r"(sap-client=[0-9]{3}(&|\Z))?(sap-language=[A-Za-z0-9]{1,2})?", kept):
-        raise ValueError("must have no query but one like ?sap-client=200&sap-language=EN")
+    if not re.fullmatch(_ABAP_QUERY, f"{kept}&" if kept else ""):
+        raise ValueError(
+            "must have no query but one like ?sap-client=200&sap-language=EN&saml2=disabled"
+        )
     return f"?{kept}" if kept else ""
+
+
+def address_of(url: str) -> str:
+    """Return the system at a base URL as output names it: `HOST:44300 (client 100)`."""
+    parts = urlsplit(url)
+    clients = parse_qs(parts.query).get("sap-client")
+    return parts.netloc + parts.path + (f" (client {clients[0]})" if clients else "")
 
 
 def is_loopback(url: str) -> bool:

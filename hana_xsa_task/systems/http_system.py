@@ -13,6 +13,7 @@ class HttpSystem:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.host = client.host
+        self.address = client.address
 
     def now(self) -> float:
         return self._client.server_time()

@@ -43,6 +43,7 @@ class Client:
 
     def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float, *, insecure: bool):
         self.host, self.timer, self.who = wire.host, wire.timer, auth.who
+        self.address = wire.address
         self.secrets, self.warn = log.secrets, log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""

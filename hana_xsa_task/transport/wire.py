@@ -13,7 +13,7 @@ from requests.utils import get_environ_proxies, select_proxy
 from ..model.errors import Failure, LoginRefused, Unavailable
 from ..output.redaction import Secrets
 from ..output.text import ref, span
-from ..settings.values import is_loopback
+from ..settings.values import address_of, is_loopback
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
 from .failures import TooLarge
@@ -45,6 +45,7 @@ class Wire:
     ) -> None:
         self.url, _, self._query = url.partition("?")
         self.host = urlsplit(url).netloc
+        self.address = address_of(url)
         self.timer = timer
         self.timeout = timeout
         self._session = Session(context)

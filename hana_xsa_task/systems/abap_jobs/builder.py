@@ -24,6 +24,10 @@ class Builder:
         self._job_user = (job_user or "").upper()
         self.screens = Screens(xbp)
 
+    def user_of(self, step: Step) -> str:
+        """Return the user that the step will run as."""
+        return self._job_user or step.user or self._user
+
     def check_users(self, plan: Plan) -> None:
         for number, step in enumerate(plan.steps if plan.copy_of else (), 1):
             if self._job_user not in ("", step.user) and not _may_change(step):
@@ -44,7 +48,7 @@ class Builder:
 
     def complete(self, id: str, plan: Plan) -> Stored:
         """Give the job its steps or their users, and make sure that it is what was planned."""
-        steps = [s._replace(user=self._job_user or s.user or self._user) for s in plan.steps]
+        steps = [step._replace(user=self.user_of(step)) for step in plan.steps]
         made = self._change(id, [] if plan.copy_of else self._additions(id, steps, plan))
         if made.head.status != UNRELEASED:
             how = _difference(made, steps, plan) or "is as planned"

@@ -150,6 +150,10 @@ class AbapJobs(HttpSystem):
         screens.selections(plan)
         return screens.blank_fields(plan)
 
+    def as_started(self, parameters: str | None) -> str | None:
+        assert parameters
+        return plans.with_users(parameters, self._builder.user_of)
+
     def reserve(
         self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
     ) -> Reservation:

@@ -4,6 +4,7 @@ The text that `encode` writes is what a marker's digest is taken of, so it must 
 """
 
 import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...settings import data as job_data
@@ -83,6 +84,14 @@ def encode(steps: Steps) -> str | None:
         plan = plan | {"steps": whole}
     job_data.check_size(text := job_data.dump(plan))
     return text
+
+
+def with_users(text: str, user_of: Callable[[Step], str]) -> str:
+    """Return the text of a plan with the user that each step will run as."""
+    document = json.loads(text)
+    for shown, step in zip(document["steps"], Plan.parse(text).steps, strict=True):
+        shown["user"] = user_of(step)
+    return job_data.dump(document)
 
 
 def _steps_in(data: Data) -> list[Data]:

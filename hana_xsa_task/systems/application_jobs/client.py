@@ -41,6 +41,7 @@ class ApplicationJobs(HttpSystem):
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
+        withdrawal_can_abort=True,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
@@ -147,6 +148,9 @@ class ApplicationJobs(HttpSystem):
             raise Invalid(parameters=f"SAP refuses them: {said}")
         warnings = [f"SAP accepts the parameters, but says: {said}."] if said else []
         return warnings + ["SAP would change the parameters before it runs the job."] * changed
+
+    def as_started(self, parameters: str | None) -> str | None:
+        return parameters
 
     def reserve(
         self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None

@@ -32,6 +32,7 @@ class JobScheduler(HttpSystem):
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
+        needs_a_data_source=True,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
