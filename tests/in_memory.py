@@ -31,6 +31,7 @@ class InMemory:
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
+        needs_a_data_source=True,
     )
 
     def __init__(self, mock, fields, timer, log):

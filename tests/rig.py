@@ -28,7 +28,8 @@ FIXTURES = ROOT / "fixtures"
 JOB = "ledger.xsjob"
 SYSTEMS = XSA, ABAP, SM37 = "job-scheduler", "application-jobs", "abap-jobs"
 PROGRAM = "ZLEDGER_XSJOB"
-CRON = {"cron": "* * * * 2 0 0", "description": "nightly", "data": {"company": "1000"}}
+CRON = {"cron": "* * * * 2 0 0", "description": "nightly"}
+CRON_WITH_DATA = CRON | {"data": {"company": "1000"}}
 needs_descriptions = pytest.mark.not_for(SM37, "Its jobs have no description, and no data to copy")
 needs_keys = pytest.mark.not_for(SM37, "A job's name has no room for an overlap key")
 needs_twins = pytest.mark.not_for(SM37, "A second start meets the first in one job")

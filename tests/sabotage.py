@@ -63,7 +63,7 @@ FAULTS = {
         "launch/decide.py",
         "run.state in (State.FAILED, State.WITHDRAWN)",
         "False",
-        ["test_a_re_run_after_a_failure", SIMULATION],
+        ["test_a_re_run_after_a_failure_starts", SIMULATION],
     ),
     "no claim": Sabotage(
         "launch/reserve.py", "        if not self._reserves:", "        if True:", [SIMULATION]
@@ -82,6 +82,30 @@ FAULTS = {
         "if other_work and",
         "if False and",
         ["test_other_data_under_the_same_id", SIMULATION],
+    ),
+    "a failure is restarted with other data": Sabotage(
+        "launch/decide.py",
+        "if other_data:  #",
+        "if False:  #",
+        ["test_a_re_run_after_a_failure_must_give_the_same", SIMULATION],
+    ),
+    "a forgotten source runs the job without data": Sabotage(
+        "launch/flow.py",
+        "self._parameters.require_a_source(snapshot)",
+        "pass",
+        ["test_a_launch_without_a_source_is_refused"],
+    ),
+    "a re-run does not wait for a late copy of a deleted start": Sabotage(
+        "launch/flow.py",
+        "self._race.hold_back_re_runs(last)",
+        "pass",
+        ["test_a_re_run_waits_for_a_copy"],
+    ),
+    "a launch cancels a pending job that it only attached to": Sabotage(
+        "launch/state.py",
+        "self.watching or traits.withdrawal_can_abort",
+        "self.watching",
+        ["test_a_launch_that_only_attached_does_not_delete"],
     ),
     "a claim goes before our run is listed": Sabotage(
         "launch/detect.py",

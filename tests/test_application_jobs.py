@@ -120,6 +120,9 @@ def test_a_dry_run_shows_what_sap_accepts_with_a_warning(abap, job, words):
         (["--set", "N" * 39 + "=1"], "1 to 38 characters"),
         (["--set", "A=" + "\U0001f511" * 128], "255 characters"),
         (["--data", json.dumps({"A": ["ü" * 255] * 99})], "100 KB"),
+        (["--data", '{"S_BUKRS": []}'], "an empty list"),
+        (["--data", '{"VALUES": [{"STEP_NR": 1, "NAME": "A", "T_VALUE": []}]}'], "an empty list"),
+        (["--set-json", "S_BUKRS=[]"], "an empty list"),
         (["--data", '{"A": null}'], "something other than text"),
         (["--data", '{"A": {"low": 1}}'], "a range that is not"),
         (["--data", '{"A": {"LOW": 1, "OPTION": "=="}}'], "SAP does not know"),
@@ -307,7 +310,23 @@ def test_a_templates_text_brings_its_generated_name(abap):
     assert (ran.code, "ZHDVKOF2BIAPONJP: give that name" in ran.last) == (1, True)
 
 
-def test_a_launch_that_only_attached_does_not_delete_the_owners_pending_job(abap):
+@pytest.mark.parametrize("limit", ["--timeout", "--start-timeout"])
+def test_a_launch_that_only_attached_does_not_delete_the_owners_pending_job(abap, limit):
     rig = abap(fire_delay=60)
     rig.run("--launch-id", "a", "--no-wait")
-    assert (rig.run("--launch-id", "a", "--timeout", "5").code, rig.writes) == (22, ["start"])
+    assert (rig.run("--launch-id", "a", limit, "5").code, rig.writes) == (22, ["start"])
+
+
+def test_a_re_run_waits_for_a_copy_of_the_start_that_a_cancel_could_not_see(abap):
+    rig = abap(fire_delay=10)
+    rig.cancel_after(1)
+
+    def repeat():
+        [start] = [request for action, request in rig.mock.requests if action == "start"]
+        rig.mock.service.answer_later(start, 9)
+
+    rig.clock.after(0.5, repeat)
+    assert "As far as the scheduler shows" in rig.run("--launch-id", "a").last
+    assert rig.run("--launch-id", "a").code == 0
+    rig.clock.sleep(600)
+    assert (rig.actions.count("start"), len(rig.executions)) == (1, 1)

@@ -132,4 +132,4 @@ def test_a_misspelled_variable_exits_20_with_the_right_spelling(xsa, name):
     rig = xsa(schedules=[CRON])
     ran = rig.run(**{name: "true"})
     assert (ran.code, rig.actions, "spell it HANA_XSA_COPY_DATA" in ran.last) == (20, [], True)
-    assert rig.run(**{name: "", "HANA_XSA_HOME": "/opt"}).code == 0
+    assert rig.run(**{name: ""}).code == 0

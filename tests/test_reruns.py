@@ -63,13 +63,12 @@ def test_a_re_run_whose_log_has_expired_looks_again_and_runs_nothing(any_xsa):
     assert rig.clock.now() - before >= 2
 
 
-def test_other_data_under_the_same_id_is_refused_unless_the_attempt_failed(either):
-    rig = either(runs=[{"result": "ERROR"}, {}])
-    assert rig.run(*ID, *rig.data(day=1)).code == 1
+def test_other_data_under_the_same_id_is_refused_after_a_success(either):
+    rig = either()
     assert rig.run(*ID, *rig.data(day=2)).code == 0
     assert rig.run(*ID, "--data", rig.data(day=2)[1].replace(":", " : ") + "\n").code == 0
     assert rig.run(*ID, *rig.data(day=3)).code == 20
-    assert len(rig.executions) == 2
+    assert len(rig.executions) == 1
 
 
 def test_copied_data_may_change_between_re_runs_but_the_options_may_not(any_xsa):

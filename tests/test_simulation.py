@@ -25,7 +25,11 @@ def test_each_deliberate_fault_still_fits_the_code(name):
     )
 
 
-RARE = {XSA: [1404, 2336, 6563, 7226], ABAP: [4010, 4502, 7492, 8235], SM37: [4239, 4681, 7486]}
+RARE = {
+    XSA: [1404, 2336, 6563, 7226],
+    ABAP: [2670, 4010, 4502, 7492, 8235],
+    SM37: [4239, 4681, 7486],
+}
 
 
 @pytest.mark.parametrize(("system", "seed"), [(each, n) for each in RARE for n in RARE[each]])

@@ -35,7 +35,7 @@ _ACTS = [
     Act("One re-run too many, which runs nothing", _CLOSE, exit_code=0, executions=0),
     Act(
         "The reply to the start is lost, and the job still runs once",
-        "run post_ledger.xsjob",
+        "run post_ledger.xsjob --copy-data",
         exit_code=0,
         executions=1,
         faults=(Fault(on="start", when="after", drop=True),),

@@ -57,6 +57,9 @@ _RIVALS = [
     ("service_key", ("base_url", "user", "password")),
     ("user", ("service_key",)),
 ]
+_PREFIX = "HANAXSA"
+# Kubernetes sets these in every pod, for each service whose name begins with hana-xsa.
+_SET_BY_KUBERNETES = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_[0-9]+_.+)?)$")
 
 
 def variable(name: str) -> str:
@@ -76,11 +79,12 @@ def flag(name: str) -> str:
 def _usual_labels() -> dict[str, str]:
     """The flag of each field, and of each of the current command's own options."""
     own = [each.name or "" for each in click.get_current_context().command.params]
-    return {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
+    flags = {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
+    return flags | {"no_data": "--data '{}'"}
 
 
 def squeezed(name: str) -> str:
-    return re.sub("[_-]", "", name).upper()
+    return re.sub("[^A-Z0-9]", "", name.upper())
 
 
 def _refuse_repeats() -> None:
@@ -91,10 +95,29 @@ def _refuse_repeats() -> None:
 
 def _refuse_misspelled_variables() -> None:
     """Ignoring HANA_XSA_COPYDATA would run the job without its data."""
-    spellings = {squeezed(variable(name)): variable(name) for name in FIELDS}
+    known = {variable(name) for name in FIELDS}
     for name, value in os.environ.items():
-        if value.strip() and (meant := spellings.get(squeezed(name), name)) != name:
-            raise Invalid(environment=f"{name} is not a variable of ours; spell it {meant}")
+        if name in known or not squeezed(name).startswith(_PREFIX) or not value.strip():
+            continue
+        if not _SET_BY_KUBERNETES.search(name) and (meant := _fields_like(name)):
+            spellings = " or ".join(map(variable, meant))
+            raise Invalid(environment=f"{name!a} is not a variable of ours; spell it {spellings}")
+
+
+def _fields_like(name: str) -> list[str]:
+    """Return the fields whose variable `name` is a misspelling or the beginning of."""
+    from difflib import get_close_matches
+
+    given = squeezed(name).removeprefix(_PREFIX)
+    fields = {squeezed(field): field for field in FIELDS}
+    # A name that is much longer than a field's, such as PASSWORD_FILE, is somebody else's.
+    long_enough = [each for each in fields if len(given) <= len(each) + 2]
+    found = (
+        [each for each in fields if sorted(each) == sorted(given)]
+        or [each for each in fields if each.startswith(given) and len(given) >= 2]
+        or get_close_matches(given, long_enough, n=1, cutoff=0.75)
+    )
+    return [fields[each] for each in found]
 
 
 def options(*names: str) -> Callable[[Command], Command]:

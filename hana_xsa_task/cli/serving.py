@@ -36,6 +36,8 @@ def serve(
         names = [job.name for job in mock.scenario.jobs]
         run = ["hana-xsa-task", "run", *(names[:1] or ["JOB"]), "--base-url", mock.url]
         run += ["--user", mock.user, "--password-stdin"]
+        if mock.scenario.jobs and any(each.data for each in mock.scenario.jobs[0].schedules):
+            run += ["--copy-data"]
         run += ["--ca-bundle", tls_cert] if tls_cert else []
         _say(f"URL:      {mock.url}")
         _say(f"User:     {mock.user}")

@@ -10,11 +10,14 @@ from ..settings.fields import Fields
 
 
 class LaunchRequest(NamedTuple):
-    """What a launch asks for. `owners` are those of the reservations that it has made."""
+    """What a launch asks for. `owners` are those of the reservations that it has made.
+
+    `digests` has that of its data, and those of earlier attempts whose data has proved the same.
+    """
 
     fields: Fields
     launch: str
-    digest: str
+    digests: set[str]
     key: str | None
     owners: set[str]
     unfinished: str | None = None
@@ -127,6 +130,12 @@ def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
     return attempt is not None and attempt.launch == request.launch
 
 
+def may_attach(step: Step, request: LaunchRequest) -> bool:
+    """Whether the launch follows, or may yet follow, a start that another try of its id made."""
+    is_own_claim = isinstance(step, AwaitReservation) and step.reservation.launch == request.launch
+    return is_own_claim or is_about_own_run(step, request)
+
+
 def nobody_moved(
     before: Snapshot, after: Snapshot, reservation: Reservation | None, request: LaunchRequest
 ) -> bool:
@@ -205,9 +214,13 @@ def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step 
         return None
     if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
         return Attach(attempt, run, has_twin=True)  # They have no result to build on.
-    if was_over and run.state in (State.FAILED, State.WITHDRAWN):
-        return None
-    other_work = attempt.digest != request.digest or not conflict(attempt.key, request.key)
+    other_data = attempt.digest not in request.digests
+    if run.state in (State.FAILED, State.WITHDRAWN):
+        if other_data:  # Or a retry just after midnight would post into the next period.
+            return Conflict(attempt, run)
+        if was_over:
+            return None
+    other_work = other_data or not conflict(attempt.key, request.key)
     if other_work and (run.state.under_way or run.state is State.SUCCEEDED):
         return Conflict(attempt, run)
     return Attach(attempt, run)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..model.errors import Failure, Unavailable
 from ..model.result import Outcome, Plan, Verdict
-from ..model.runs import Attempt, Run, Snapshot
+from ..model.runs import Attempt, Run, Snapshot, State
 from ..model.scheduler import ChecksParameters, Scheduler
 from ..settings.fields import Fields
 from ..timing.retries import until_found, with_retries
@@ -53,7 +53,7 @@ class Starter:
         self._request = decide.LaunchRequest(
             fields=fields,
             launch=scheduler.traits.launch_key(journal.progress.launch_id or ""),
-            digest=self._parameters.digest,
+            digests={self._parameters.digest},
             key=scheduler.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
             owners=set(),
             unfinished=unfinished,
@@ -76,6 +76,8 @@ class Starter:
             self._queue.place.leave()
             if isinstance(self._tracker.state, InDoubt):
                 return
+            if (last := self._tracker.run) and last.gone and last.state is State.WITHDRAWN:
+                self._race.hold_back_re_runs(last)
             if not run or run.gone or self._detector.after_start(run, 0):
                 self._race.release()
         except (Failure, Interrupted):
@@ -99,12 +101,20 @@ class Starter:
         self._first = self._first or snapshot
         self._queue.since = decide.arrival(self._first, self._request)
         step = decide.next_step(snapshot, self._first, self._request)
-        if isinstance(step, Conflict | Forgotten):
-            return messages.refusal(self._fields, step)
+        if isinstance(step, Forgotten):
+            return messages.forgotten(step)
+        if isinstance(step, Conflict):
+            keys = self._parameters.keys_that_differ_from(step.run, snapshot)
+            if keys != [] or step.attempt.digest in self._request.digests:
+                return messages.other_data(self._fields, step, keys)
+            self._request.digests.add(step.attempt.digest)  # The same data, given another way.
+            return self._step()
         if not decide.is_about_own_run(step, self._request):
             self._tracker.nothing_started()
         if not isinstance(step, Attach):
             self._check(snapshot)
+        if not decide.may_attach(step, self._request):
+            self._parameters.require_a_source(snapshot)
         if self._fields.dry_run:
             return self._plan(snapshot, step)
         if self._recurring.switch_off(decide.to_switch_off(snapshot, self._fields)):
@@ -156,7 +166,7 @@ class Starter:
 
     def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
         journal, data = self._journal, self._parameters.text
-        gives_up = isinstance(step, GiveWay | Behind) and self._fields.if_running != "wait"
+        gives_up = messages.gives_up(step, self._fields)
         recurring = decide.to_switch_off(snapshot, self._fields)
         journal.plan = Plan(switch_off=tuple(schedule.id for schedule in recurring))
         for schedule in recurring:
@@ -206,7 +216,7 @@ class Starter:
         request, now = self._request, int(self._scheduler.now())
         attempt = Attempt(
             launch=request.launch,
-            digest=request.digest,
+            digest=self._parameters.digest,
             key=request.key,
             time=now,
             **step._asdict(),

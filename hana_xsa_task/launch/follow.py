@@ -46,13 +46,14 @@ class Follower:
 
     def follow(self, *, until_running: bool = False) -> str:
         """Poll until the end. Returns why we withdrew the run, if we did."""
+        may_withdraw = self._tracker.may_withdraw(self._scheduler.traits)
         while True:
             gap, state = self.step(), self.run.state
             if until_running and state is State.RUNNING:
                 return ""
             if gap is not None:
                 self._journal.sleep(gap, state.name.lower())
-            elif state is not State.PENDING or self._tracker.watching or self._withdrew:
+            elif state is not State.PENDING or not may_withdraw or self._withdrew:
                 self.read_log()
                 return ""
             elif self.withdraw(_TIME_TO_SETTLE) is State.WITHDRAWN:

@@ -6,7 +6,7 @@ import subprocess
 
 from ..model.result import Outcome, Progress, Verdict
 from ..model.runs import Run, Schedule, Snapshot, State
-from ..output.text import ref, span, stamp
+from ..output.text import listed, ref, span, stamp
 from ..settings.fields import FIELDS, Fields
 from ..settings.files import STDIN
 from .decide import (
@@ -109,29 +109,53 @@ def unknown_before(snapshot: Snapshot, launch: str) -> str:
     )
 
 
-def refusal(fields: Fields, step: Conflict | Forgotten) -> Verdict:
+def forgotten(step: Forgotten) -> Verdict:
+    return Verdict(
+        Outcome.UNKNOWN,
+        f"An earlier try started schedule {step.schedule_id}, which has disappeared from the "
+        "scheduler or lost its marker. The job may be running or may have run, so this try "
+        "started nothing. Check the application, and only then set "
+        f"{ref('run_again_after')} to {step.schedule_id}.",
+    )
+
+
+def other_data(fields: Fields, step: Conflict, keys: list[str] | None) -> Verdict:
     """What became of the attempt comes first, so that nobody hurries to post a second time."""
-    if isinstance(step, Forgotten):
-        return Verdict(
-            Outcome.UNKNOWN,
-            f"An earlier try started schedule {step.schedule_id}, which has disappeared from the "
-            "scheduler or lost its marker. The job may be running or may have run, so this try "
-            "started nothing. Check the application, and only then set "
-            f"{ref('run_again_after')} to {step.schedule_id}.",
-        )
     run, id = step.run, step.run.schedule_id
-    if run.state is State.SUCCEEDED:
-        became = "already succeeded" + (f" at {stamp(run.ended)}" if run.ended else "")
+    became = {
+        State.SUCCEEDED: "already succeeded" + (f" at {stamp(run.ended)}" if run.ended else ""),
+        State.FAILED: "failed",
+        State.WITHDRAWN: "was withdrawn",
+        State.PENDING: "is about to run",
+    }.get(run.state, "is running")
+    if keys:
+        other = f"other data than this launch would send (it differs in {listed(keys)})"
+    elif keys is None:
+        other = "other data than this launch would send"
     else:
-        became = "is about to run" if run.state is State.PENDING else "is running"
-    other = "other data" + f" or another {ref('overlap_key')}" * bool(fields.overlap_key)
+        other = f"another {ref('overlap_key')}"
+    if run.state in (State.FAILED, State.WITHDRAWN):
+        advice = (
+            "Re-run with the data of that attempt or, if the new data is meant, set "
+            f"{ref('run_again_after')} to {id}."
+        )
+    else:
+        advice = (
+            f"Only if the job must run a second time, set {ref('run_again_after')} to {id} once "
+            f"it has ended, or change {ref('launch_id')}."
+        )
     return Verdict(
         Outcome.INVALID,
-        f"Attempt {step.attempt.number} of this launch id {became}, with {other} than this "
-        f"launch would send. Nothing was changed. Only if the job must run a second time, set "
-        f"{ref('run_again_after')} to {id} once it has ended, or change {ref('launch_id')}.",
+        f"Attempt {step.attempt.number} of this launch id {became}, with {other}. "
+        f"Nothing was changed. {advice}",
         f"See that run with: {command(fields, 'watch', '--schedule-id', id)}",
     )
+
+
+def gives_up(step: Step, fields: Fields) -> bool:
+    """Whether a real run would end here, without waiting for the run or launch in its way."""
+    waits = fields.if_running == "wait" and fields.queue_timeout > 0
+    return isinstance(step, GiveWay | Behind) and not waits
 
 
 def intention(step: Step, fields: Fields, now: float) -> str:
@@ -142,9 +166,11 @@ def intention(step: Step, fields: Fields, now: float) -> str:
         case Attach(attempt, run):
             verb = "attach to" if run.state.under_way else "run nothing and report"
             return f"{verb} attempt {attempt.number}, {name(run)}: {run.state.name.lower()}"
-        case GiveWay() | Behind() if fields.if_running != "wait":
-            verb = "skip and exit 0" if fields.if_running == "skip" else "exit 21"
-            return f"{verb}, because of {obstacle(step, now)}"
+        case GiveWay() | Behind() if gives_up(step, fields):
+            what = obstacle(step, now)
+            advice = way_out(step.run, fields, now) if isinstance(step, GiveWay) else ""
+            skips = given_way(fields, what, advice).outcome is Outcome.SKIPPED
+            return f"{'skip and exit 0' if skips else 'exit 21'}, because of {what}"
         case GiveWay() | Behind() | AwaitReservation() | AwaitConfirmation():
             return f"wait for {obstacle(step, now)}, and then start the job"
     return "start the job now"

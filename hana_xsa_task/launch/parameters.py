@@ -1,20 +1,19 @@
 """Which parameters a launch sends: given, or copied from another schedule, and then overridden."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..model.errors import Failure, Invalid
-from ..model.runs import Schedule, Snapshot
+from ..model.runs import Run, Schedule, Snapshot
 from ..model.scheduler import Scheduler
-from ..output.text import excerpt, ref
+from ..output.text import excerpt, listed, ref
 from ..settings import data as job_data
-from ..settings import overrides
-from ..settings.fields import Fields
+from ..settings import leftovers, overrides
+from ..settings.fields import DATA_SOURCES, Fields
 from ..settings.files import read_text
 from ..timing.timer import Timer
 from .journal import Journal
 from .messages import name
-
-_MOST_SHOWN = 10
 
 
 class Parameters:
@@ -42,7 +41,7 @@ class Parameters:
         text = read_text("data_file", fields.data_file, timer) if fields.data_file else fields.data
         culprit = self.source or "data"
         try:
-            steps = {} if text is None else scheduler.split(job_data.parse(text))
+            steps = {} if text is None else scheduler.split(_given(text))
             self.text = scheduler.encode(steps)
             if fields.set or fields.set_json:
                 culprit = "set_json" if fields.set_json else "set"
@@ -84,6 +83,42 @@ class Parameters:
         none = "" if self.text else " It has none."
         self._journal.tell("data", f"Copying the data of {name(candidates[0])}.{none}")
 
+    def require_a_source(self, snapshot: Snapshot) -> None:
+        """Refuse to start without data by oversight: the job's own schedules give it some."""
+        if any(getattr(self._fields, name) for name in DATA_SOURCES):
+            return
+        if not (schedules := schedules_with_data(self._scheduler, snapshot)):
+            return
+        keys: dict[str, None] = {}
+        for schedule in schedules:
+            with suppress(ValueError):
+                keys |= dict.fromkeys(self._scheduler.parameters_of(schedule) or ())
+        shown = listed([job_data.dump(key[:100]) for key in keys], ", ") or "that cannot be read"
+        choices = listed(list(map(self._choice, schedules)), " or ")
+        only_overrides = bool(self._fields.set or self._fields.set_json)
+        raise Invalid(
+            job_name=f"its recurring schedules give it data ({shown}), and this launch "
+            f"{'only sets single values' if only_overrides else 'gives none'}. To send that data, "
+            f"add {choices}. To run without it, add {ref('no_data')}{ref('where_data_fields_are')}"
+        )
+
+    def keys_that_differ_from(self, run: Run, snapshot: Snapshot) -> list[str] | None:
+        """Compare this launch's data with that of an earlier run. None if either is not known."""
+        scheduler = self._scheduler
+        # SAP keeps a classic job's parameters in a temporary variant, which is not read.
+        if scheduler.traits.copies_by_default or not run.attempt:
+            return None
+        try:
+            self.copy(snapshot)
+            [schedule] = scheduler.data_sources(snapshot, run.schedule_id)
+            theirs = scheduler.parameters_of(schedule)
+            if theirs is None and run.attempt.digest != scheduler.traits.digest("{}"):
+                return None  # It had data, which the scheduler does not show.
+            ours = job_data.parse(self.text or "{}")
+            return overrides.differing_keys([scheduler.split(theirs or {}), scheduler.split(ours)])
+        except (Failure, Invalid, ValueError):
+            return None
+
     def _overridden(self, steps: job_data.Steps) -> job_data.Steps:
         boxes = self._scheduler.traits.has_boxes
         return overrides.apply(steps, self._fields.set, self._fields.set_json, boxes=boxes)
@@ -101,17 +136,34 @@ class Parameters:
         )
 
     def _disagreement(self, candidates: Sequence[Schedule], keys: Sequence[str]) -> str:
-        choices = [
-            f"{ref('copy_data_from')} {each.id} ({each.recurrence or 'one-time'}, "
-            f"{'on' if each.active else 'off'}, "
-            f"{excerpt(self._journal.hide(each.description), 60) or 'no text'})"
-            for each in candidates
-        ]
-        differ = f"differs in {_some(keys, ', ')}" if keys else "cannot all be read"
-        choose = f"Name the one to copy: {_some(choices, ' or ')}"
+        choices = list(map(self._choice, candidates))
+        differ = f"differs in {listed(keys, ', ')}" if keys else "cannot all be read"
+        choose = f"Name the one to copy: {listed(choices, ' or ')}"
         return f"the data of {len(candidates)} schedules {differ}. {choose}"
 
+    def _choice(self, schedule: Schedule) -> str:
+        """Return what to type in order to copy this schedule, and how to recognise it."""
+        text = excerpt(self._journal.hide(schedule.description), 60) or "no text"
+        details = (
+            f"{schedule.recurrence or 'one-time'}, {'on' if schedule.active else 'off'}, {text}"
+        )
+        return f"{ref('copy_data_from')} {schedule.id} ({details})"
 
-def _some(items: Sequence[str], separator: str) -> str:
-    more = [f"{len(items) - _MOST_SHOWN} more"] if len(items) > _MOST_SHOWN else []
-    return separator.join([*items[:_MOST_SHOWN], *more])
+
+def schedules_with_data(scheduler: Scheduler, snapshot: Snapshot) -> list[Schedule]:
+    """Return the recurring schedules, on or off, whose data a launch must name or forgo."""
+
+    def has_data(schedule: Schedule) -> bool:
+        try:
+            return bool(scheduler.parameters_of(schedule))
+        except ValueError:
+            return True
+
+    recurring = snapshot.recurring if scheduler.traits.needs_a_data_source else ()
+    return list(filter(has_data, recurring))
+
+
+def _given(text: str) -> job_data.Data:
+    data = job_data.parse(text)
+    leftovers.check_keys_of(data)
+    return data

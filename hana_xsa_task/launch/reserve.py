@@ -8,7 +8,7 @@ import math
 import os
 
 from ..model.errors import Failure, Unavailable
-from ..model.runs import SOON, Attempt, Job, Reservation, Snapshot
+from ..model.runs import SOON, Attempt, Job, Reservation, Run, Snapshot
 from ..model.scheduler import Scheduler
 from ..output.text import ref
 from ..timing.retries import until_found
@@ -63,6 +63,20 @@ class Race:
             for each in found or ():
                 self._discard(job, each)
         self._reserved, self._stored = None, []
+
+    def hold_back_re_runs(self, deleted: Run) -> None:
+        """Leave a claim in place of a withdrawn run that the system has deleted.
+
+        A gateway may have repeated its start, and a re-run must wait until that copy would show.
+        """
+        assert deleted.attempt
+        scheduler, request = self._scheduler, self._request
+        until = math.ceil(scheduler.now() + scheduler.traits.time_to_show)
+        claim = Reservation(
+            launch=request.launch, owner=os.urandom(6).hex(), until=until, key=request.key
+        )
+        job = Job(id=deleted.job_id, name=request.fields.job_name)
+        scheduler.reserve(job, claim, deleted.attempt, None)
 
     def sweep(self, snapshot: Snapshot) -> None:
         """Discard the reservations that are ours or have expired."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..model.runs import Attempt, Run, State
+from ..model.scheduler import Traits
 
 
 class Unchecked:
@@ -69,6 +70,11 @@ class Tracker:
             case Tracking(run, ours):
                 return ours and (run.state is not State.WITHDRAWN or bool(self.twins))
         return False
+
+    def may_withdraw(self, traits: Traits) -> bool:
+        """Where a withdrawal can abort a run that is just beginning, only its owner risks that."""
+        ours = isinstance(self.state, Tracking) and self.state.ours
+        return ours or not (self.watching or traits.withdrawal_can_abort)
 
     def listed(self, *, has_attempt: bool) -> None:
         if isinstance(self.state, Unchecked):

@@ -36,8 +36,7 @@ def stop(
 
     # Act on what was last seen: there may be no time to ask first, or no answer.
     ours = isinstance(tracker.state, Tracking) and tracker.state.ours
-    # Where a withdrawal can abort a run that is just beginning, only its owner may risk that.
-    may_withdraw = ours or not (tracker.watching or isinstance(scheduler, Aborts))
+    may_withdraw = tracker.may_withdraw(scheduler.traits)
     follower, done = Follower(fields, scheduler, timer, journal, tracker, tracker.run), ""
     if follower.run.state in (State.PENDING, State.UNREAD, State.UNCONFIRMED) and may_withdraw:
         follower.withdraw(_TIME_TO_SETTLE)

@@ -112,10 +112,8 @@ class Judge:
         )
 
     def _unfired(self, run: Run) -> str:
-        """Only a run that the system has deleted is certain not to show late."""
+        """A run may still show, or a copy of the start that a gateway made."""
         fact = "job did not run and is not running."
-        if run.gone:
-            return f"The {fact} A re-run starts it."
         unrecorded = f"SAP did not record the withdrawal, so {self.run_again()}."
         then = unrecorded if run.unrecorded else "A re-run checks that again, and then starts it."
         return f"As far as the scheduler shows, the {fact} {then}"

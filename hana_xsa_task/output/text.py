@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
@@ -17,6 +17,8 @@ _USUAL_NAMES = {
     "\r": "carriage return",
     "\n": "line feed",
 }
+# References to these stand for words that differ between interfaces, as the names of fields do.
+_PHRASES = {"no_data": "data={}", "where_data_fields_are": ""}
 
 
 def ref(field: str) -> str:
@@ -26,6 +28,7 @@ def ref(field: str) -> str:
 
 def labelled(message: str, labels: Mapping[str, str]) -> str:
     """Without a label, as in Python, a field goes by its own name."""
+    labels = {**_PHRASES, **labels}
     return re.sub("\u2039([a-z_]+)\u203a", lambda found: labels.get(found[1], found[1]), message)
 
 
@@ -49,6 +52,12 @@ def excerpt(text: str, limit: int) -> str:
     """The start of `text` on one line. Hide secrets first: half a secret is not recognised."""
     line = " ".join(text[: 20 * limit].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
+    """Join the first few items, and say how many more there are."""
+    more = [f"{len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])
 
 
 def span(seconds: float) -> str:

@@ -27,6 +27,7 @@ from .kinds import (
     Level,
     Pairs,
     Period,
+    PeriodWithUnit,
     Switch,
     Text,
     Verbatim,
@@ -182,7 +183,7 @@ class Fields(Connection):
     run_again_after: Text | None = Field(
         default=None,
         description="Start a new attempt after the one with this schedule id, whatever its "
-        "result. It is safe to leave on for retries.",
+        "result and its data. It is safe to leave on for retries.",
     )
     if_running: Annotated[Literal["wait", "fail", "skip", "allow"], LOWER_CASE, Kind.CHOICE] = (
         Field(
@@ -219,8 +220,9 @@ class Fields(Connection):
         description="The limit on the whole task: exit 21 while queuing, "
         "1 if the schedule was withdrawn, else 22.",
     )
-    stale_after: Period = Field(
-        default=7 * 86400, description="A RUNNING record older than this is taken for dead."
+    stale_after: PeriodWithUnit = Field(
+        default=7 * 86400,
+        description="A RUNNING record older than this is taken for dead. It needs a unit.",
     )
 
     @property

@@ -1,9 +1,12 @@
 """Reading the small text files that users hand us."""
 
+import errno
 import json
+import re
 from pathlib import Path
 
 from ..model.errors import Invalid
+from ..output.text import invisible_character
 from ..timing.timer import Overdue, Timer
 
 STDIN = "-"
@@ -21,7 +24,7 @@ def read_text(
     name = "standard input" if piped else str(path)
 
     def read() -> bytes:
-        with open(0 if piped else Path(path).expanduser(), "rb", closefd=not piped) as file:
+        with open(0 if piped else expanded(path), "rb", closefd=not piped) as file:
             return file.read(limit + 1)
 
     try:
@@ -30,12 +33,29 @@ def read_text(
             return raw.decode(json.detect_encoding(raw))
         cause = f"{name} is larger than {megabytes} MB"
     except OSError as error:
-        # What does not look like a path may be the content, pasted into the wrong field.
-        shown = "the value as a file name" if "{" in name or "\n" in name else name
-        cause = f"cannot read {shown}: {error.strerror}"
+        cause = f"cannot read {_shown(name)}: {error.strerror}"
+        if character := invisible_character(name.replace("\n", "")):
+            cause += f"; the name holds the invisible character {character}"
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         cause = f"line {line} of {name} is not UTF-8 text; save it as {form}"
+    except ValueError:  # No file's name can hold a null character.
+        cause = f"the file's name holds the character {invisible_character(name)}"
     except Overdue:
         cause = f"{name} did not end within {TIME_LIMIT}s"
     raise Invalid(**{field: cause})
+
+
+def expanded(path: Path | str) -> Path:
+    """Return the path with a leading ~ replaced, or raise OSError if that home is not known."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        cause = "the user has no home folder for ~ to stand for, so give the whole path"
+        raise OSError(errno.ENOENT, cause) from None
+
+
+def _shown(name: str) -> str:
+    """A value that does not look like a path may be a secret, pasted into the wrong field."""
+    is_content = re.search(r'[{"\n]|-----BEGIN|[A-Za-z0-9+=_-]{48}|^[A-Za-z0-9+/=_ -]{100,}$', name)
+    return "the value as a file's name (is it the file's content?)" if is_content else name

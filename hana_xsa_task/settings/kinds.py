@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -28,7 +29,7 @@ class Kind(Enum):
 
 
 def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+    return leftovers.check_name(value.strip()).lower() if isinstance(value, str) else value
 
 
 def _path(value: object) -> object:
@@ -37,6 +38,13 @@ def _path(value: object) -> object:
     # Windows' "Copy as path" adds the quotes.
     if isinstance(value, str) and not (value := value.strip().strip('"')):
         raise ValueError("is empty")
+    return value
+
+
+def _with_unit(value: object) -> object:
+    """Refuse a bare number in a text: whoever types 30 for a long time hardly means seconds."""
+    if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value.strip()):
+        raise ValueError("needs a unit, as in 30m, 12h or 7d")
     return value
 
 
@@ -85,7 +93,10 @@ def _override_text(text: str) -> str:
         raise ValueError(
             f'is empty: is a variable unset? To send that, give "" to {ref("set_json")}'
         )
-    return leftovers.check_text(text)
+    try:
+        return leftovers.check_text(text)
+    except ValueError as error:
+        raise ValueError(f"{error}. To send it as it is, use {ref('set_json')}") from None
 
 
 def _json_value(text: str) -> object:
@@ -125,7 +136,11 @@ def _stored_pairs(pairs: Mapping[str, Any]) -> object:
 
 
 LOWER_CASE = BeforeValidator(_lower)
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
+Text = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=1000),
+    AfterValidator(leftovers.check_name),
+]
 Verbatim = Annotated[str, StringConstraints(min_length=1)]
 Switch = Annotated[bool, LOWER_CASE, Kind.SWITCH]
 File = Annotated[Path | str | None, BeforeValidator(_path), Kind.FILE]
@@ -138,6 +153,7 @@ KeyFile = Annotated[
 ]
 Duration = Annotated[float, BeforeValidator(parse_duration), Kind.DURATION]
 Period = Annotated[Duration, Field(gt=0)]
+PeriodWithUnit = Annotated[Period, BeforeValidator(_with_unit)]
 Pairs = Annotated[
     dict[Text, Annotated[str, StringConstraints(min_length=0)]],
     BeforeValidator(_pairs),
@@ -150,6 +166,6 @@ JsonPairs = Annotated[
 JsonText = Annotated[Verbatim, BeforeValidator(_json_text)]
 Level = Annotated[
     Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
-    BeforeValidator(lambda value: str(value).strip().upper()),
+    BeforeValidator(lambda value: leftovers.check_name(str(value).strip()).upper()),
     Kind.CHOICE,
 ]

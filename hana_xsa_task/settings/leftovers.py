@@ -9,7 +9,17 @@ import re
 from ..output.text import invisible_character
 
 _VARIABLE = re.compile(r"\$[{(]|\{\{")
-_SHELL_VARIABLES = {
+# As sh, cmd.exe, Control-M and Automic write them. A value may hold 100%, US$ or 50%25.
+_OTHER_VARIABLES = {
+    "$NAME": re.compile(r"(?<![A-Z0-9])\$[A-Za-z_]|(?<=[A-Z0-9])\$[A-Za-z_]{2}"),
+    "`COMMAND`": re.compile(r"`[a-z]+\b[^`]*`"),
+    "%NAME%": re.compile(r"%[A-Za-z_]\w+(:[^%]*)?%(?![0-9A-F]{2})"),
+    "%%NAME": re.compile(r"%%[A-Za-z_$]"),
+    "!NAME!": re.compile(r"![A-Za-z_]\w+(:[^!]*)?!"),
+    "&NAME#": re.compile(r"&\$?[A-Za-z_]\w*#"),
+}
+# A launch id is no free text, so whatever looks like a variable is one.
+_VARIABLES_IN_IDS = {
     "$NAME": re.compile(r"\$[A-Za-z_]"),
     "%NAME%": re.compile(r"%[A-Za-z_][\w:~,=./-]*%"),
     "%%": re.compile("%%"),
@@ -30,6 +40,8 @@ def check_name(name: str) -> str:
 def check_text(text: str) -> str:
     if found := _VARIABLE.search(text):
         raise ValueError(_unresolved(found[0]))
+    _refuse(_OTHER_VARIABLES, text)
+    check_name(text[:1] + text[-1:] + "\ufeff" * ("\ufeff" in text))  # Prose has some inside.
     if _QUOTED.fullmatch(text.strip()):
         raise ValueError("is inside quotes that no shell has removed; leave them out")
     return text
@@ -38,15 +50,30 @@ def check_text(text: str) -> str:
 def check_key(key: str) -> str:
     if any(quote in key for quote in _QUOTES):
         raise ValueError("has a quote that no shell has removed; cmd takes only double quotes")
-    return check_text(key)
+    if found := _VARIABLE.search(key):
+        raise ValueError(_unresolved(found[0]))
+    return check_name(key)
+
+
+def check_keys_of(data: object) -> None:
+    """Refuse data with a key that only looks like the one which the job reads."""
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if character := invisible_character(key):
+            raise ValueError(f"has the invisible character {character} in the key {key[:100]!a}")
+        check_keys_of(value)
+    for item in data if isinstance(data, list) else ():
+        check_keys_of(item)
 
 
 def check_launch_id(text: str) -> str:
-    check_text(text)
-    for name, pattern in _SHELL_VARIABLES.items():
+    _refuse(_VARIABLES_IN_IDS, check_text(text))
+    return text
+
+
+def _refuse(variables: dict[str, re.Pattern[str]], text: str) -> None:
+    for name, pattern in variables.items():
         if pattern.search(text):
             raise ValueError(_unresolved(name))
-    return text
 
 
 def _unresolved(sign: str) -> str:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from urllib.parse import parse_qs, urlsplit
 
 from ..output.text import ref
+from .leftovers import check_name
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = 3650 * 86400
@@ -23,6 +24,7 @@ def parse_duration(value: object) -> float:
         value = f"{Decimal(repr(value)):f}"
     found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
     if not found:
+        check_name(str(value).strip())
         raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")
     seconds = float(found[1]) * _UNITS[found[2]]
     if seconds > _LONGEST:

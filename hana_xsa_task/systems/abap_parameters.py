@@ -67,6 +67,11 @@ def checked_name(name: str, limit: int = _NAME_LIMIT) -> str:
 
 def ranges(name: str, value: Any, limit: int = _VALUE_LIMIT) -> Ranges:
     """`limit` is the longest that a value may be."""
+    if value == []:  # As a query that found nothing leaves it.
+        raise ValueError(
+            f"gives {name} an empty list, which ABAP reads as all values; if that is meant, "
+            'give it {"OPTION": "CP", "LOW": "*"}'
+        )
     items = value if isinstance(value, list) else [value]
     found = [_range(name, item if isinstance(item, dict) else {"LOW": item}) for item in items]
     if any(length(each[end]) > limit for each in found for end in ("LOW", "HIGH")):

@@ -55,13 +55,13 @@ FORM = [
     Entry("set_json", "Set Parameters (JSON)"),
     Entry("if_running", "If Already Running"),
     Entry("timeout", "Timeout"),
-    # A Controller blanks what it hides, and these two are not safe when blank.
+    # A Controller blanks what it hides, and Launch ID and Wait are not safe when blank.
     Entry("launch_id", "Launch ID"),
+    Entry("run_again_after", "Run Again After"),
     Entry("wait", "Wait for the End"),
     Entry("dry_run", "Dry Run"),
     Entry("options", "Options", hint="One NAME=VALUE to a line, for any field of the reference."),
     Entry("advanced", "Advanced", hint="Show the rare fields. Hidden fields keep their defaults."),
-    Entry("run_again_after", "Run Again After", _ADVANCED),
     Entry("run_again", "Run Again", _ADVANCED),
     Entry("insecure", "Insecure", _ADVANCED),
     Entry("min_poll_interval", "Shortest Poll Interval", _ADVANCED),
@@ -83,6 +83,8 @@ LABELS = {
     **{name: f"{name} in Options" for name in FIELDS if name != "json"},
     **{entry.name: entry.label for entry in [*FORM, ACTION]},
     **dict.fromkeys(["user", "password"], ENTRIES["credentials"].label),
+    "no_data": "{} as Data (JSON Text)",
+    "where_data_fields_are": ". Tick Data to see these fields, and Copy Data Parameter to copy",
 }
 _UNRESOLVED = "${"
 _NOT_RESOLVED = "holds a ${variable} that the Controller did not resolve"
@@ -101,12 +103,12 @@ def read(sent: Mapping[str, Any], model: type[Model]) -> Model:
         for name, value in form.items()
         if name in FIELDS and value is not None and _is_shown(name, form)
     }
-    if _state("system", form) not in ONLY_FOR["job_user"]:
-        values.pop("job_user", None)  # A form cannot hide a field for one choice of three.
     if _state("min_poll_interval", form) == _state("min_poll_interval", {}):
         values.pop("min_poll_interval", None)  # Nobody typed it, so the system's default holds.
     options = _options(form["options"] or "", values, model)
     values |= options
+    if _state("system", values) not in ONLY_FOR["job_user"] and "job_user" not in options:
+        values.pop("job_user", None)  # A form cannot hide a field for one choice of three.
     if "copy_data_from" in values:
         values.pop("copy_data", None)
     for name in values.keys() & {"launch_id", "set", "set_json", "data", "data_file"}:

@@ -33,6 +33,10 @@ class Agent(Clock):
         self._turn = threading.Semaphore(0)
         self._nap = None
 
+    def gives_data_as(self, other):
+        """Whether they send the same data. On classic jobs, a copy is never the same as steps."""
+        return self.day == other.day
+
     def now(self):
         return self.world.time.now()
 

@@ -99,10 +99,12 @@ class Night:
                     for each in self.attempts(launch_id)
                     if before.created < each.created <= after.created
                 )
-                if not (over and (failed or asked)) and self.could_know(
-                    after, before, before.created
-                ):
+                knew = self.could_know(after, before, before.created)
+                if not (over and (failed or asked)) and knew:
                     yield "a second execution"
+                other_data = parameters(before.data) != parameters(after.data)
+                if before.runs and other_data and not asked and knew:
+                    yield "a re-run with other data"
         if any(agent.starts_sent > 1 for agent in self.world.agents):
             yield "a second execution"
 
@@ -121,7 +123,9 @@ class Night:
             distinct = len({number(each) for each in earlier}) == len(earlier)
             failed = all(run.result in FAILURES for each in earlier for run in each.runs)
             recorded = all(each.runs or " run " not in each.description for each in earlier)
-            if distinct and failed and recorded and not (agent.result and self.caused(agent)):
+            same = all(self.starter[each.id].gives_data_as(agent) for each in earlier[-1:])
+            may_start = distinct and failed and recorded and same
+            if may_start and not (agent.result and self.caused(agent)):
                 yield "no progress"
 
     def lies(self, agent):

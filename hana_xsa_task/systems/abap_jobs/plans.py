@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...output.text import invisible_character
 from ...settings import data as job_data
 from ...settings.data import Data, Steps
 from .. import abap_parameters
@@ -125,6 +126,8 @@ def _names(data: Data, *keys: str) -> Data:
         name, limit = data[key], _LIMITS.get(key, 1)
         if not isinstance(name, str) or not 0 < abap_parameters.length(name.strip()) <= limit:
             raise ValueError(f'needs a text of 1 to {limit} characters as "{key}"')
+        if character := invisible_character(name.strip()):
+            raise ValueError(f'has the invisible character {character} in "{key}"')
         names[key] = name.strip() if key == "server" else name.strip().upper()
     return names
 
@@ -142,8 +145,6 @@ def _with(step: Data, parameters: Data) -> Data:
     """Parameters would replace the variant or merge with it: SAP does not say which."""
     if parameters and "variant" in step:
         raise ValueError(f"gives {step['program']} a variant and parameters; give one or the other")
-    for name in (name for name, value in parameters.items() if value == []):
-        raise ValueError(f"gives {name} an empty list; leave it out to select everything")
     selections = job_data.unique(
         [
             (

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...model.errors import Invalid
+from ...output.text import listed
 from .plans import Plan
 from .xbp import Answer, Xbp, call, text
 
@@ -29,7 +30,8 @@ class Screens:
     def blank_fields(self, plan: Plan) -> list[str]:
         """Warnings. Parameters make a temporary variant, which has none of the defaults."""
         return [
-            f"These fields of {step.program} stay blank, whatever their defaults: {_some(blank)}."
+            f"These fields of {step.program} stay blank, whatever their defaults: "
+            f"{listed(blank, most=_MOST_NAMED)}."
             for step, given in zip(plan.steps, plan.selections, strict=True)
             if given
             and (blank := [name for name in self._kinds[step.program] if name not in given])
@@ -52,12 +54,12 @@ class Screens:
             if program not in programs:
                 raise Invalid(parameters=f"SAP has no program {program}")
             if variant and variant not in variants:
-                has = _some(variants) or "none"
+                has = listed(variants, most=_MOST_NAMED) or "none"
                 raise Invalid(parameters=f"{program} has no variant {variant}; it has {has}")
 
     def _rows(self, program: str, name: str, ranges: list[dict[str, str]]) -> list[dict[str, str]]:
         if not (kind := self._kinds[program].get(name)):
-            has = _some(list(self._kinds[program])) or "none"
+            has = listed(list(self._kinds[program]), most=_MOST_NAMED) or "none"
             raise Invalid(parameters=f"{program} has no field {name}; it has {has}")
         is_one_value = [(r["SIGN"], r["OPTION"], r["HIGH"]) for r in ranges] == [("I", "EQ", "")]
         if kind == "P" and not is_one_value:
@@ -77,7 +79,3 @@ def _column(answer: Answer, table: str, name: str) -> list[str]:
     finds_none = answer.refusal and answer.refusal.code.startswith("XM/")
     rows: list[Any] = [] if finds_none else answer[table]
     return [text(row[name]) for row in rows]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
