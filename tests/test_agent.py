@@ -14,7 +14,7 @@ from hana_xsa_task.universal.extension import PRESERVED
 from template import packing
 
 from .controller import ExtensionTask, ScriptTask, agent_python, install
-from .rig import CRON, JOB, wait_until
+from .rig import CRON_WITH_DATA, JOB, wait_until
 from .stalled import full_pipe
 
 FAIL_THEN_SUCCEED = [{"duration": 0, "result": "ERROR", "log": "No rate"}, {"duration": 0}]
@@ -86,7 +86,7 @@ def test_a_failure_has_its_code_and_the_forms_own_words(xsa, task, values, code,
 
 
 def test_data_is_copied_or_comes_from_a_library_script_and_a_dry_run_sends_none(xsa, task):
-    rig = xsa(real=True, schedules=[CRON], runs=[{"duration": 0}])
+    rig = xsa(real=True, schedules=[CRON_WITH_DATA], runs=[{"duration": 0}])
     copied = {"use_data": "true", "copy_data": "true", "deactivate_recurring": "true"}
     assert (task(rig, **copied, dry_run="true").run().code, rig.writes) == (0, [])
     task(rig, **copied).run()

@@ -15,7 +15,7 @@ import hana_xsa_task
 from hana_xsa_task import Failure, Fields, Invalid, Launch, Outcome, Result
 from hana_xsa_task.settings import data
 
-from .rig import CRON, JOB, SM37
+from .rig import CRON, CRON_WITH_DATA, JOB, SM37
 
 
 def test_run_returns_a_result_and_leaves_the_process_as_it_was(xsa, system, capfd):
@@ -149,7 +149,7 @@ def test_fields_survive_plain_json(values):
 
 @pytest.mark.parametrize("dry_run", [False, True])
 def test_a_result_survives_plain_json(xsa, dry_run):
-    rig = xsa(schedules=[CRON, CRON])
+    rig = xsa(schedules=[CRON_WITH_DATA] * 2)
     fields = rig.fields(copy_data=True, deactivate_recurring=True, dry_run=dry_run, insecure=True)
     result = Launch(fields, clock=rig.clock).run()
     assert Result.from_json(result.to_json()) == Result.from_json(json.loads(result.to_json()))

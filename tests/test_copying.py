@@ -2,7 +2,7 @@
 
 import pytest
 
-from .rig import CRON, marker, needs_descriptions
+from .rig import CRON, CRON_WITH_DATA, marker, needs_descriptions
 from .test_data import SENT, TEXT
 
 DELTA = CRON | {"data": {"mode": "DELTA", "day": "old"}}
@@ -83,7 +83,7 @@ def test_copied_data_keeps_every_digit_in_either_form(any_xsa):
 
 def test_copy_data_from_takes_an_id_or_a_description_that_leaves_no_doubt(any_xsa):
     weekly = CRON | {"description": "weekly", "data": {"n": 1}}
-    rig = any_xsa(schedules=[CRON, weekly, weekly | {"data": {"n": 2}}])
+    rig = any_xsa(schedules=[CRON_WITH_DATA, weekly, weekly | {"data": {"n": 2}}])
     assert rig.run("--copy-data-from", "weekly").code == 20
     rig.run("--copy-data-from", " nightly ")
     rig.run("--copy-data-from", rig.schedules[1].id)
@@ -97,15 +97,15 @@ def test_with_nothing_to_copy_from_nothing_is_started(either, flags):
 
 
 def test_a_dry_runs_plan_has_the_data_its_source_and_what_would_be_switched_off(any_xsa):
-    rig = any_xsa(schedules=[CRON])
+    rig = any_xsa(schedules=[CRON_WITH_DATA])
     flags, cron = ("--dry-run", "--json", "--set", "company=2000"), rig.schedules[0].id
     assert rig.run(*flags, "--copy-data", "--deactivate-recurring").json["plan"] == {
         "data": '{"company":"2000"}',
         "source": cron,
         "switch_off": [cron],
     }
-    assert rig.run(*flags).json["plan"]["source"] == "set"
-    assert rig.run("--json").json["plan"] is None
+    assert any_xsa().run(*flags).json["plan"]["source"] == "set"
+    assert rig.run("--copy-data", "--json").json["plan"] is None
 
 
 def test_a_recurring_schedule_is_a_candidate_whatever_its_description_says(xsa):

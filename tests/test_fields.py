@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from hana_xsa_task.settings.values import parse_duration, parse_url
 
-from .rig import CRON, JOB
+from .rig import CRON, CRON_WITH_DATA, JOB
 
 
 @pytest.mark.parametrize("tail", ["/", "/scheduler", "/scheduler/jobs/", " \n"])
 def test_values_work_as_people_paste_them(xsa, tail):
-    rig = xsa(schedules=[CRON])
+    rig = xsa(schedules=[CRON_WITH_DATA])
     ran = rig.cli(
         "run",
         HANA_XSA_JOB_NAME=f" {JOB}\t",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from .rig import CRON, JOB, marker
+from .rig import CRON, CRON_WITH_DATA, JOB, marker
 
 ID = ("--launch-id", "night-1")
 
@@ -72,7 +72,7 @@ def test_other_data_under_the_same_id_is_refused_after_a_success(either):
 
 
 def test_copied_data_may_change_between_re_runs_but_the_options_may_not(any_xsa):
-    rig = any_xsa(schedules=[CRON])
+    rig = any_xsa(schedules=[CRON_WITH_DATA])
     rig.run(*ID, "--copy-data")
     rig.schedules[0].data = '{"company": "2000"}'
     assert rig.run(*ID, "--copy-data").code == 0
@@ -201,5 +201,5 @@ def test_started_job_tells_a_success_now_from_an_earlier_one(either):
 def test_a_re_run_that_cannot_start_does_not_call_a_known_failure_running(over_http):
     rig = over_http(runs=[{"result": "ERROR"}])
     rig.run(*ID)
-    ran = rig.run(*ID, "--copy-data-from", "nightyl")
+    ran = rig.run(*ID, "--copy-data-from", "nightyl", "--run-again")
     assert (ran.code, "Nothing was started" in ran.last) == (1, True)

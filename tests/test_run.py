@@ -6,7 +6,7 @@ import pytest
 
 from hana_xsa_task.mock import Quirks
 
-from .rig import CRON, JOB
+from .rig import CRON, CRON_WITH_DATA, JOB
 
 KEYS = {
     "exit_code", "outcome", "status_description", "job_name", "job_id", "launch_id", "attempt",
@@ -219,7 +219,7 @@ def test_a_launch_uses_only_the_routes_known_on_xsa(xsa):
 
 
 def test_a_dry_run_prints_the_plan_and_writes_nothing(any_xsa):
-    rig = any_xsa(schedules=[CRON | {"ran": [{"ago": 120, "duration": 500}]}])
+    rig = any_xsa(schedules=[CRON_WITH_DATA | {"ran": [{"ago": 120, "duration": 500}]}])
     ran = rig.run("--dry-run", "--deactivate-recurring", "--copy-data", "--set", "company=2")
     cron = rig.schedules[0]
     assert ran.code == 0
