@@ -8,7 +8,6 @@ from ..model.runs import Schedule, Snapshot, State
 from ..model.scheduler import Scheduler, SwitchesSchedules
 from ..output.text import ref, stamp
 from ..settings.fields import Fields
-from ..timing.timer import Interrupted
 from . import messages
 from .journal import Journal
 
@@ -17,10 +16,33 @@ _MOST_SWITCHES = 3
 _MOST_NAMED = 3
 
 
+class Switches:
+    """Switches schedules, from any thread, and keeps the ids of those that it has or may have.
+
+    A request is in doubt from before it is sent, so no cancel or error can leave it unrecorded.
+    """
+
+    def __init__(self, scheduler: SwitchesSchedules) -> None:
+        self._scheduler = scheduler
+        self.confirmed: set[str] = set()
+        self.in_doubt: set[str] = set()
+
+    def switch(self, schedule: Schedule, *, active: bool) -> None:
+        self.in_doubt.add(schedule.id)
+        try:
+            self._scheduler.switch(schedule, active=active)
+        except Failure as failure:
+            if not failure.unclear:
+                self.in_doubt.discard(schedule.id)
+            raise
+        self.confirmed.add(schedule.id)
+        self.in_doubt.discard(schedule.id)
+
+
 class Recurring:
     def __init__(self, fields: Fields, scheduler: Scheduler, journal: Journal) -> None:
         self._fields = fields
-        self._switch = scheduler.switch if isinstance(scheduler, SwitchesSchedules) else None
+        self._switcher = scheduler if isinstance(scheduler, SwitchesSchedules) else None
         self._journal = journal
         self._switches: Counter[str] = Counter()
         self._switched_at: dict[str, float] = {}
@@ -31,33 +53,47 @@ class Recurring:
         """Whether any needed it. One that we have just switched off may still be listed as on."""
         now, lag = self._scheduler.now(), self._scheduler.traits.time_to_show
         schedules = [each for each in schedules if now - self._switched_at.get(each.id, 0) > lag]
-        doubtful: list[Schedule] = []
+        if not schedules:
+            return False
+        assert self._switcher  # The field is refused for a system that cannot.
+        switches = Switches(self._switcher)
+        unreported = {each.id: each for each in schedules}
         try:
-            for schedule in self._scheduler.each(partial(self._switch_off, doubtful), schedules):
-                self._switches[schedule.id] += 1
-                self._switched_at[schedule.id] = self._scheduler.now()
-                self._journal.learn(switched_off=tuple(self._switches))
-                self._tell("Switched off", schedule)
+            for schedule in self._scheduler.each(partial(self._switch_off, switches), schedules):
+                self._report("Switched off", unreported.pop(schedule.id))
         finally:
-            for schedule in doubtful:
-                self._tell("May have switched off", schedule)
-        return bool(schedules)
+            self._report_the_rest(switches, list(unreported.values()))
+        return True
 
-    def _switch_off(self, doubtful: list[Schedule], schedule: Schedule) -> Schedule:
-        assert self._switch  # The field is refused for a system that cannot.
+    def _switch_off(self, switches: Switches, schedule: Schedule) -> Schedule:
         name = messages.name(schedule)
         if self._switches[schedule.id] >= _MOST_SWITCHES:
             raise Failure(f"Recurring {name} does not stay off.", "Find what switches it on.")
         try:
-            self._switch(schedule, active=False)
-        except (Failure, Interrupted) as error:
-            doubtful += [schedule] * error.unclear
-            if isinstance(error, Interrupted):
-                raise
+            switches.switch(schedule, active=False)
+        except Failure as error:
             raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
         return schedule
 
-    def _tell(self, verb: str, schedule: Schedule) -> None:
+    def _report_the_rest(self, switches: Switches, schedules: list[Schedule]) -> None:
+        """Report the requests that were under way when a cancel or an error ended the others."""
+        for schedule in schedules:
+            if schedule.id in switches.in_doubt:
+                self._report("May have switched off", schedule)
+            elif schedule.id in switches.confirmed:
+                self._report("Switched off", schedule)
+        if count := len(switches.in_doubt):
+            self._journal.warn(
+                f"The scheduler did not confirm {count} of the switches, so check what is still "
+                "on with `hana-xsa-task jobs --schedules`.",
+                last=True,
+            )
+
+    def _report(self, verb: str, schedule: Schedule) -> None:
+        """Add the schedule to the result's `switched_off`, and say how to switch it back on."""
+        self._switches[schedule.id] += 1
+        self._switched_at[schedule.id] = self._scheduler.now()
+        self._journal.learn(switched_off=tuple(self._switches))
         undo = messages.command(self._fields, "activate", schedule.id)
         self._journal.tell("switched_off", f"{verb} {messages.name(schedule)}. To undo: {undo}")
 
@@ -65,7 +101,7 @@ class Recurring:
         names = [messages.name(each) for each in snapshot.recurring if each.will_fire]
         if names and not self._fields.deactivate_recurring:
             more = f" So will {len(names) - 1} more." if names[1:] else ""
-            advice = f" {ref('deactivate_recurring')} prevents that." if self._switch else ""
+            advice = f" {ref('deactivate_recurring')} prevents that." if self._switcher else ""
             self._journal.warn(
                 f"Recurring {names[0]} is on and will run the job again.{more}{advice}"
             )
