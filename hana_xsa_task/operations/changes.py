@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ..launch.recurring import Switches
 from ..model.errors import Failure, Invalid
 from ..model.runs import Schedule, Snapshot
 from ..model.scheduler import Prunes, SwitchesSchedules
 from ..output.text import ref
+from ..settings.leftovers import check_name
 from ..timing.timer import Interrupted
 from .reading import JobReader
 from .record import Record, Saved
@@ -17,10 +19,14 @@ _NO_SCHEDULES = "this command does not apply to it: it has no schedules to chang
 
 @dataclass(kw_only=True)
 class Change:
-    """`error` is why it stopped halfway, if it did."""
+    """What a command changed. `error` is why it stopped halfway, if it did.
+
+    `in_doubt` has the ids of the schedules that it may or may not have switched.
+    """
 
     dry_run: bool
     error: str | None = None
+    in_doubt: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -28,6 +34,7 @@ class SwitchedJob:
     job_name: str
     switched_off: list[str] = field(default_factory=list)
     already_off: list[str] = field(default_factory=list)
+    in_doubt: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -66,18 +73,27 @@ def deactivate(
         entry.already_off += [each.id for each in schedules if not each.active]
         todo += [(entry, each) for each in schedules if each.active]
 
-    def switch_off(item: tuple[SwitchedJob, Schedule]) -> tuple[SwitchedJob, Schedule]:
-        if record and not dry_run:
-            record.add(item[0].job_name, item[1])
-        if not dry_run:
-            _switch(scheduler, item[1], active=False)
-        return item
+    switches = Switches(scheduler)
+
+    def switch_off(item: tuple[SwitchedJob, Schedule]) -> None:
+        entry, schedule = item
+        if record:
+            record.add(entry.job_name, schedule)
+        reader.timer.check()
+        _switch(switches, schedule, active=False)
 
     with _recording_errors(done):
-        for entry, schedule in scheduler.each(switch_off, todo):
+        if not dry_run:
+            list(scheduler.each(switch_off, todo))
+        read.require_all()
+    for entry, schedule in todo:
+        if dry_run or schedule.id in switches.confirmed:
             entry.switched_off.append(schedule.id)
             done.deactivated.append(schedule.id)
-        read.require_all()
+        elif schedule.id in switches.in_doubt:
+            entry.in_doubt.append(schedule.id)
+            done.in_doubt.append(schedule.id)
+    _name_those_in_doubt(done, "off")
     return done
 
 
@@ -107,21 +123,25 @@ def activate(
             f"its job as soon as it is switched on: {', '.join(overdue)}"
         )
 
-    def switch_on(schedule: Schedule) -> Schedule:
-        if not (schedule.active or dry_run):
-            _switch(scheduler, schedule, active=True)
-        return schedule
+    switches = Switches(scheduler)
+
+    def switch_on(schedule: Schedule) -> None:
+        reader.timer.check()
+        _switch(switches, schedule, active=True)
 
     with _recording_errors(done):
-        for schedule in scheduler.each(switch_on, schedules):
-            done.already_on += [schedule.id] * schedule.active
-            done.activated.append(schedule.id)
+        if not dry_run:
+            list(scheduler.each(switch_on, [each for each in schedules if not each.active]))
         read.require_all()
         if done.missing:
             raise Failure(
                 f"These schedules no longer exist: {', '.join(done.missing)}.",
                 "A deployment replaces a job's schedules: see `hana-xsa-task jobs --schedules`.",
             )
+    done.already_on = [each.id for each in schedules if each.active]
+    done.activated = [s.id for s in schedules if dry_run or s.active or s.id in switches.confirmed]
+    done.in_doubt = [each.id for each in schedules if each.id in switches.in_doubt]
+    _name_those_in_doubt(done, "on")
     return done
 
 
@@ -155,14 +175,20 @@ def prune(
     return done
 
 
-def _switch(scheduler: SwitchesSchedules, schedule: Schedule, *, active: bool) -> None:
+def _switch(switches: Switches, schedule: Schedule, *, active: bool) -> None:
     try:
-        scheduler.switch(schedule, active=active)
+        switches.switch(schedule, active=active)
     except Failure as failure:
         state = "may or may not have been" if failure.unclear else "was not"
         raise Failure(
             f"Schedule {schedule.id} {state} switched: {failure.what}", failure.advice
         ) from None
+
+
+def _name_those_in_doubt(change: Change, state: str) -> None:
+    if change.in_doubt:
+        ids = ", ".join(change.in_doubt)
+        change.error = f"{change.error} These may or may not have been switched {state}: {ids}."
 
 
 @contextmanager
@@ -179,7 +205,10 @@ def _named(snapshot: Snapshot, ids: Sequence[str]) -> list[Schedule]:
     """The recurring schedules with these ids, if all of them are that."""
     known = {schedule.id.lower(): schedule for schedule in snapshot.recurring}
     others = {id.lower() for id in snapshot.ids | {each.id for each in snapshot.reservations}}
-    wanted = dict.fromkeys(id.strip().lower() for id in ids)
+    try:
+        wanted = dict.fromkeys(check_name(id.strip()).lower() for id in ids)
+    except ValueError as error:
+        raise Invalid(schedule_ids=str(error)) from None
     for id in wanted:
         if id in others and id not in known:
             raise Invalid(schedule_ids=f"{id} is a one-time schedule, which is not for switching")
