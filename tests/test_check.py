@@ -7,11 +7,11 @@ import pytest
 from hana_xsa_task.mock import Quirks
 from hana_xsa_task.operations.check import ASSUMPTIONS
 
-from .rig import ABAP, CRON, JOB, OTHER_QUIRKS, marker
+from .rig import ABAP, CRON, CRON_WITH_DATA, JOB, OTHER_QUIRKS, marker
 
 PAST = [{"ago": 9000, "log": "Secret ledger"}, {"ago": 5000}]
 LIVED_IN = {
-    "schedules": [CRON | {"ran": PAST}],
+    "schedules": [CRON_WITH_DATA | {"ran": PAST}],
     "runs": [{"duration": 5, "log": "Secret ledger"}],
     "fire_delay": 2,
     "scenario": {"jobs": [{"name": f"other{n}"} for n in range(120)]},
@@ -27,7 +27,7 @@ def results(ran, result):
 
 
 def test_by_default_it_only_reads(over_http):
-    rig = over_http(schedules=[CRON | {"ran": PAST}])
+    rig = over_http(schedules=[CRON_WITH_DATA | {"ran": PAST}])
     ran = rig.cli("check", "--json")
     assert (ran.code, rig.writes, rig.executions) == (0, [], [])
     common = [name for name in results(ran, "holds") if name in ASSUMPTIONS]
@@ -163,3 +163,43 @@ def test_a_job_that_cannot_run_or_keep_a_claim_is_not_started(xsa, job):
     rig = xsa(**job)
     assert "start" in results(rig.cli("check", JOB, "--run", "--json"), "untested")
     assert "start" not in rig.actions
+
+
+def test_it_lists_every_job_that_needs_a_data_source_but_not_in_its_json(any_xsa):
+    schedules = {
+        "is_on": CRON_WITH_DATA,
+        "is_off": CRON_WITH_DATA | {"active": False},
+        "garbled": CRON | {"data": "[1"},
+        "has_none": CRON,
+        "has_empty": CRON | {"data": {}},
+    }
+    jobs = [{"name": f"other{n}"} for n in range(9)]
+    jobs += [{"name": name, "schedules": [each]} for name, each in schedules.items()]
+    rig = any_xsa(scenario={"jobs": jobs})
+    text, shared = rig.cli("check"), rig.cli("check", "--json")
+    assert (text.code, shared.code, rig.writes) == (0, 0, [])
+    assert [name for name in schedules if name in text.out] == ["is_on", "is_off", "garbled"]
+    assert [name for name in schedules if name in shared.everything] == []
+    one = rig.cli("check", "is_off").out
+    assert [name for name in schedules if name in one] == ["is_off"]
+
+
+def test_the_job_that_was_run_is_listed_too(xsa):
+    ran = xsa(schedules=[CRON_WITH_DATA]).cli("check", JOB, "--run")
+    assert (ran.code, f"source: {JOB}" in ran.out) == (0, True)
+
+
+def test_a_job_that_cannot_be_read_is_named_and_hardly_delays_the_list(xsa):
+    jobs = [{"name": f"job{n}", "schedules": [CRON_WITH_DATA]} for n in range(9)]
+    rig = xsa(scenario={"jobs": jobs})
+    rig.fault(on="list", about="job7", times=None, status=500)
+    ran = rig.cli("check")
+    assert (ran.code, rig.clock.now()) == (0, 10)
+    assert "job6, job8. These could not be read: job7" in " ".join(ran.out.split())
+    shared = rig.cli("check", "--json")
+    assert ("data_source" in results(shared, "untested"), "job7" in shared.out) == (True, False)
+
+
+def test_no_job_needs_a_data_source_where_the_job_holds_its_own(abap):
+    ran = abap(schedules=[CRON_WITH_DATA]).cli("check", "--json")
+    assert "data_source" not in [each["name"] for each in ran.json["checks"]]

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..launch.parameters import schedules_with_data
 from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob, TlsRejected
 from ..model.result import Outcome, Result
 from ..model.runs import Attempt, Job, Reservation, Run, Snapshot, State
@@ -17,6 +18,7 @@ from ..model.scheduler import Observes, Scheduler
 from ..output.text import span
 from ..timing.retries import until_found
 from ..timing.timer import Overdue, Timer
+from .reading import JobReader
 
 # What each assumption is, by its name, and what it means for the user if it fails.
 ASSUMPTIONS = {
@@ -36,6 +38,7 @@ ASSUMPTIONS = {
 }
 _JOBS_TRIED = 5
 _PATIENCE = 60
+_TIME_TO_LIST_A_JOB = 10
 _TIME_TO_FIRE = 5
 _CLOCK_TOLERANCE = 10
 
@@ -51,7 +54,8 @@ class Check:
 class CheckReport:
     """`quirks` are the mock's settings that match the system, as far as it has shown them.
 
-    `causes` has the system's own words for each check that failed. They may hold names.
+    `causes` has the system's own words for each check that failed, and under `data_source` the
+    jobs whose launches must name their data. They may hold names.
     """
 
     checks: list[Check]
@@ -70,6 +74,7 @@ class Checker:
         self._lag: dict[str, object] = {}
         self._ahead = 0.0
         self._is_shut_out = False
+        self._job_names: list[str] = []
 
     def check(
         self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
@@ -86,6 +91,9 @@ class Checker:
             self._run(snapshots[0].job, launch)
         if snapshots:
             self._clock()
+        advice = []
+        if snapshots and self._scheduler.traits.needs_a_data_source:
+            advice.append(self._list_jobs_with_data(snapshots))
         asked = dict.fromkeys(["claim_listed", "claim_inert", "claim_deleted"], (write, "--write"))
         asked |= dict.fromkeys(["start", "result"], (bool(launch), "--run"))
         for name in ASSUMPTIONS.keys() - self._checks.keys():
@@ -93,8 +101,9 @@ class Checker:
             self._note(
                 name, None, "Nothing was at hand to try it on." if wanted else f"It needs {flag}."
             )
+        names = [*ASSUMPTIONS, *(each.name for each in own)]
         return CheckReport(
-            checks=[self._checks[name] for name in [*ASSUMPTIONS, *(each.name for each in own)]],
+            checks=[self._checks[name] for name in names] + advice,
             quirks=self._observer.quirks | self._lag,
             causes=self._causes,
         )
@@ -104,7 +113,8 @@ class Checker:
         if self._result("login") != "holds":
             return []
         snapshots = []
-        for name in [job_name] if job_name else [job.name for job in jobs or ()][:_JOBS_TRIED]:
+        self._job_names = [job_name] if job_name else [job.name for job in jobs or ()]
+        for name in self._job_names[:_JOBS_TRIED]:
             with self._trying("schedules"):
                 snapshots.append(snapshot := self._snapshot(name, is_given=bool(job_name)))
                 listed = len(snapshot.runs) + len(snapshot.recurring)
@@ -117,6 +127,8 @@ class Checker:
                     self._judge_runs(scheduler.with_states(snapshot))
                 with self._trying("data"):
                     self._judge_data(snapshot)
+        if job_name:  # As the system spells it.
+            self._job_names = [each.job.name for each in snapshots]
         for snapshot in snapshots[:1]:
             with self._trying("absence"):
                 nowhere = self._observer.unknown_id
@@ -193,6 +205,36 @@ class Checker:
                     self._note("data", True, "A recurring schedule's data can be read.")
         except ValueError:
             self._note("data", False, "A recurring schedule's data is not a JSON object.")
+
+    def _list_jobs_with_data(self, tried: list[Snapshot]) -> Check:
+        """Find every job that a launch must give a data source for. This is advice: it never fails.
+
+        `tried` are those of the first few jobs that could be read. They are not read again.
+        """
+        reader = JobReader(self._scheduler, self._timer, _TIME_TO_LIST_A_JOB)
+        listed: dict[str, Snapshot] = {}
+        try:
+            listed = reader.read(self._job_names[_JOBS_TRIED:]).snapshots
+        except LoginRefused as refused:
+            self._fail("login", refused)
+        snapshots = [*tried, *listed.values()]
+        with_data = [s.job.name for s in snapshots if schedules_with_data(self._scheduler, s)]
+        unread = set(self._job_names) - {each.job.name for each in tried} - listed.keys()
+        detail = [f"Jobs with data in a recurring schedule: {len(with_data)} of {len(snapshots)}."]
+        causes = []
+        if with_data:
+            detail.append(
+                "A launch of such a job exits 20 unless it names a source, such as "
+                "--copy-data-from, or --data '{}' to run without."
+            )
+            causes.append(f"These need a source: {', '.join(sorted(with_data))}")
+        if unread:
+            detail.append(f"Another {len(unread)} could not be read.")
+            causes.append(f"These could not be read: {', '.join(sorted(unread))}")
+        if causes:
+            self._causes["data_source"] = ". ".join(causes)
+        result: Literal["holds", "untested"] = "untested" if unread else "holds"
+        return Check(name="data_source", result=result, detail=" ".join(detail))
 
     def _claim(self, job: Job) -> None:
         """The claim is as long as the longest marker. While it exists, it holds launches back."""
