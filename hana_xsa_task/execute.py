@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
 
 from .model.errors import Failure, Invalid, catch_all
 from .model.result import Outcome, Result, Verdict, cancelled
@@ -14,11 +15,17 @@ from .output.page import Page
 from .output.report import Report
 from .output.streams import wait_for_readers
 from .settings.caller import Caller
-from .settings.fields import FIELDS, Model
+from .settings.fields import FIELDS, Connection, Model
+from .settings.values import address_of
+from .timing.clock import Clock
 from .timing.timer import Interrupted
+
+if TYPE_CHECKING:
+    from .operations.session import Session
 
 Answer = TypeVar("Answer", Result, Page)
 Trouble = Invalid | Failure | Interrupted
+Connect = Callable[[Connection], "Session"]
 
 
 def execute(
@@ -52,6 +59,43 @@ def execute(
             patience, lambda: served or bool(caller.cancel.signal) or time.monotonic() >= deadline
         )
     return answer
+
+
+def execute_operation(
+    read: Callable[[], Model],
+    act: Callable[[Model, Connect], Page],
+    caller: Caller,
+    report: Report,
+    *,
+    clock: Clock | None = None,
+    anonymous_json: bool = False,
+) -> Page:
+    """Execute an operator's command, and name the system on its page, also after a failure.
+
+    `act` opens its session with the function that it is given, since only a session knows the
+    address in a service key. With `anonymous_json`, only the lines name the system.
+    """
+    from .operations.session import Session  # A launch does not need it.
+
+    system: str | None = None
+
+    def connect(fields: Connection) -> Session:
+        nonlocal system
+        session = Session(fields, caller, clock)
+        system = session.system
+        return session
+
+    def act_and_name(fields: Model) -> Page:
+        nonlocal system
+        system = address_of(fields.base_url) if fields.base_url else None
+        return named(act(fields, connect))
+
+    def named(page: Page) -> Page:
+        document = page.document if anonymous_json else {"system": system} | page.document
+        heading = [f"System: {system}"] if system else []
+        return replace(page, document=document, lines=chain(heading, page.lines))
+
+    return execute(read, act_and_name, lambda why: named(refused_operation(why)), caller, report)
 
 
 def refused_launch(trouble: Trouble) -> Result:

@@ -143,7 +143,7 @@ def test_status_goes_by_key(over_http):
     for _ in range(6):
         rig.run(*APAC)
     ran = rig.cli("status")
-    assert (ran.code, ran.last.split()[:3]) == (3, ["emea-4", "failed", "failed"])
+    assert (ran.code, ran.out.splitlines()[3].split()[:3]) == (3, ["emea-4", "failed", "failed"])
     rig.run("--launch-id", "emea-4", *EMEA)
     assert rig.cli("status").code == 0
 

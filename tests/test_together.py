@@ -44,7 +44,7 @@ def test_the_limit_holds_for_many_jobs_with_several_reads_each(xsa, system):
 
 def test_a_wrong_password_is_sent_once(xsa):
     rig = xsa(real=True, scenario=OTHERS)
-    assert rig.cli("deactivate", "--all", HANA_XSA_PASSWORD="wrong").code == 1
+    assert rig.cli("status", HANA_XSA_PASSWORD="wrong").code == 1
     assert len(rig.actions) == 1
 
 

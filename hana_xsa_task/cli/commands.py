@@ -22,6 +22,12 @@ _FOLLOWING = [
     "spool",
 ]  # fmt: skip
 
+_same_system = click.option(
+    "--same-system",
+    is_flag=True,
+    help="Accept a file that names another address, because the system's has changed.",
+)
+
 
 class _Command(click.Command):
     allow_extra_args = True
@@ -137,24 +143,43 @@ def check(timer: Timer, /, write: bool, run: bool, **flags: Any) -> int:
     return operating.check(Inputs(flags, timer), write=write, run=run)
 
 
-@program.command(epilog=_examples("status", "status ledger.xsjob close.xsjob --since 3d"))
+@program.command(
+    epilog=_examples(
+        "status",
+        "status --from cron.jsonl --ignore retired.xsjob",
+        "status ledger.xsjob close.xsjob --since 3d --expect 26h",
+    )
+)
 @click.argument("job_names", metavar="[JOB...]", nargs=-1)
 @click.option(
     "--since",
     default="24h",
     metavar="DURATION",
-    help="How far back a failure counts. [default: 24h]",
+    help="How far back every run counts; before that, only the latest. [default: 24h]",
 )
+@click.option(
+    "--expect", metavar="DURATION", help="Flag each JOB that has not succeeded within that time."
+)
+@click.option("--ignore", metavar="JOB", multiple=True, help="Leave this job out. Repeatable.")
+@click.option(
+    "--from",
+    "from_file",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="What `deactivate` saved. It decides which jobs must not be on cron.",
+)
+@_same_system
 @options("start_timeout", "queue_timeout", "stale_after", *CONNECTION)
 @click.pass_obj
-def status(timer: Timer, /, job_names: tuple[str, ...], since: str, **flags: Any) -> int:
+def status(timer: Timer, /, job_names: tuple[str, ...], **flags: Any) -> int:
     """Show how every job stands, and which need attention.
 
     Exits 3 if any does.
     """
     from . import operating
 
-    return operating.status(Inputs(flags, timer), job_names, since)
+    own = _take(flags, "since", "expect", "ignore", "from_file", "same_system")
+    return operating.status(Inputs(flags, timer), job_names, **own)
 
 
 @program.command(epilog=_examples("jobs --service-key key.json --schedules"))
@@ -194,7 +219,7 @@ def history(timer: Timer, /, **flags: Any) -> int:
     "--save",
     type=click.Path(),
     metavar="FILE",
-    help="Add each schedule to this file before it is changed.",
+    help="Add each schedule to this file before it is changed. Required with --all.",
 )
 @options("dry_run", *CONNECTION)
 @click.pass_obj
@@ -220,6 +245,7 @@ def deactivate(timer: Timer, /, **flags: Any) -> int:
     metavar="FILE",
     help="What `deactivate` saved, or the JSON of a `run`.",
 )
+@_same_system
 @click.option(
     "--run-overdue", is_flag=True, help="Let an overdue interval schedule run its job at once."
 )
@@ -229,7 +255,7 @@ def activate(timer: Timer, /, **flags: Any) -> int:
     """Switch recurring schedules back on."""
     from . import operating
 
-    own = _take(flags, "schedule_ids", "from_file", "run_overdue")
+    own = _take(flags, "schedule_ids", "from_file", "same_system", "run_overdue")
     return operating.activate(Inputs(flags, timer), **own)
 
 

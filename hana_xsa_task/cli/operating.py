@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..execute import execute, refused_operation
+from ..execute import Connect, execute_operation
 from ..model.errors import Invalid
 from ..operations.fields import OperatorFields
 from ..operations.session import Session
@@ -26,13 +26,14 @@ _TIME_TO_UNLOCK = 60
 
 
 def check(inputs: Inputs, **own: Any) -> int:
-    return _in_session(inputs, lambda session, f: pages.check(session.check(f.job_name, **own)))
+    def act(session: Session, fields: OperatorFields) -> Page:
+        return pages.check(session.check(fields.job_name, **own))
+
+    return _in_session(inputs, act, anonymous_json=True)
 
 
-def status(inputs: Inputs, job_names: Sequence[str], since: str) -> int:
-    return _in_session(
-        inputs, lambda session, _: pages.status(session.status(*job_names, since=since))
-    )
+def status(inputs: Inputs, job_names: Sequence[str], **own: Any) -> int:
+    return _in_session(inputs, lambda session, _: pages.status(session.status(*job_names, **own)))
 
 
 def jobs(inputs: Inputs, schedules: bool) -> int:
@@ -73,20 +74,20 @@ def prune(inputs: Inputs, **own: Any) -> int:
 
 
 def login(inputs: Inputs) -> int:
-    def act(fields: Connection) -> Page:
+    def act(fields: Connection, connect: Connect) -> Page:
         vault, prompt = _vault(inputs, fields), inputs.caller.prompt
         vault.get()  # Find out that there is no keyring before asking for anything.
         password = fields.password or (prompt and prompt(vault.account))
         if not password:
             raise Invalid(password="is required; type it at a terminal, or use --password-stdin")
         fields = fields.model_copy(update={"password": password})
-        with Session(fields, inputs.caller, inputs.timer.clock) as session:
+        with connect(fields) as session:
             session.jobs()
         vault.store(password)
         line = f"The password of {vault.account} works, and is now in the keyring."
         return Page(document={"stored": True}, lines=[line])
 
-    return operate(inputs, Connection, act)
+    return _execute(inputs, Connection, act)
 
 
 def logout(inputs: Inputs) -> int:
@@ -99,17 +100,36 @@ def logout(inputs: Inputs) -> int:
 
 
 def operate(inputs: Inputs, model: type[Model], act: Callable[[Model], Page]) -> int:
-    report = JsonReport() if inputs.wants_json else Report()
-    page = execute(lambda: inputs.fields(model), act, refused_operation, inputs.caller, report)
-    return page.exit_code
+    """Execute a command that opens no session."""
+    return _execute(inputs, model, lambda fields, _: act(fields))
 
 
-def _in_session(inputs: Inputs, act: Callable[[Session, OperatorFields], Page]) -> int:
-    def connected(fields: OperatorFields) -> Page:
-        with Session(fields, inputs.caller, inputs.timer.clock) as session:
+def _in_session(
+    inputs: Inputs, act: Callable[[Session, OperatorFields], Page], *, anonymous_json: bool = False
+) -> int:
+    def connected(fields: OperatorFields, connect: Connect) -> Page:
+        with connect(fields) as session:
             return act(session, fields)
 
-    return operate(inputs, OperatorFields, connected)
+    return _execute(inputs, OperatorFields, connected, anonymous_json=anonymous_json)
+
+
+def _execute(
+    inputs: Inputs,
+    model: type[Model],
+    act: Callable[[Model, Connect], Page],
+    *,
+    anonymous_json: bool = False,
+) -> int:
+    page = execute_operation(
+        lambda: inputs.fields(model),
+        act,
+        inputs.caller,
+        JsonReport() if inputs.wants_json else Report(),
+        clock=inputs.timer.clock,
+        anonymous_json=anonymous_json,
+    )
+    return page.exit_code
 
 
 def _vault(inputs: Inputs, fields: Connection) -> Vault:

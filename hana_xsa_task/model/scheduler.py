@@ -42,6 +42,8 @@ class Traits:
     """Whether a job's data is only in its schedules, so that a start without any sends none."""
     withdrawal_can_abort: bool = False
     """Whether a withdrawal aborts a job that begins in that very moment."""
+    log_retention: float | None = None
+    """After how many seconds it deletes a run's log and result, but goes on listing the start."""
 
 
 class Scheduler(Protocol):
@@ -116,6 +118,23 @@ class Scheduler(Protocol):
 
 
 @runtime_checkable
+class ReadsRunsSince(Protocol):
+    """A system whose snapshots hold UNREAD runs implements this for `status`."""
+
+    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
+        """Do what `with_states` does, and also read every run that ended at `since` or later."""
+
+
+@runtime_checkable
+class FindsUnlistedJobs(Protocol):
+    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Snapshot]:
+        """Return the jobs, `besides` those named, with a run of ours in the last `seconds`.
+
+        Their names are not known, so each has the mask that finds its runs in place of one.
+        """
+
+
+@runtime_checkable
 class Aborts(Protocol):
     def abort(self, run: Run) -> bool:
         """Ask for a run that has begun to be stopped. Whether the system has agreed to that."""
@@ -149,7 +168,10 @@ class SwitchesSchedules(Protocol):
 @runtime_checkable
 class Prunes(Protocol):
     def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
-        """What this tool left of that age. Each inner list is to be deleted in its order."""
+        """Return what this tool left of that age, with one list for each launch id.
+
+        Each list is to be deleted in its order, and only as far as the first that must be kept.
+        """
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         """Whether nothing is lost with it but a known result of that age."""

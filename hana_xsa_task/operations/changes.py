@@ -159,10 +159,11 @@ def prune(
     done, kept, total = Pruning(dry_run=dry_run), [], sum(map(len, old))
 
     def delete(leftovers: list[Schedule]) -> None:
-        for leftover in leftovers:
+        for position, leftover in enumerate(leftovers):
             if not scheduler.is_prunable(leftover, older_than):
-                kept.append(leftover)
-                continue
+                # Without its later attempts, a re-run would take this one for the latest.
+                kept.extend(leftovers[position:])
+                return
             if not dry_run:
                 scheduler.delete(leftover)
             done.deleted.append(leftover.id)

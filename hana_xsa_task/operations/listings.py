@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..model.errors import Failure
-from ..model.runs import Job, Run, Schedule, State
+from ..model.runs import Job, Run, Schedule, Snapshot, State
 from ..model.scheduler import Scheduler
 from ..output.redaction import Secrets
 from ..output.text import excerpt, stamp
 from ..settings import data as job_data
 from ..timing.timer import Overdue, Timer
+from .reading import JobReader
 
 _LOG_PATIENCE = 20
 _USUAL_LIMIT = 20
@@ -38,6 +39,8 @@ class JobEntry:
     """The recurring ones, if they were asked for."""
     pending: list[ScheduleEntry] | None = None
     """The one-time schedules that have yet to fire, likewise."""
+    error: str | None = None
+    """Why its schedules could not be read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +70,10 @@ class History:
     runs: list[RunEntry]
     cut: bool
     """Runs that were asked for may be missing, because the scheduler has cut its list."""
+    reaches_back_to: str | None
+    """When the oldest of the `runs` began that still has a result."""
+    complete: bool
+    """Whether it is certain that no older run is missing from the time that was asked for."""
 
 
 class Query(NamedTuple):
@@ -75,14 +82,21 @@ class Query(NamedTuple):
     show_data: bool
 
 
-def jobs(scheduler: Scheduler, *, schedules: bool) -> list[JobEntry]:
-    def of(job: Job) -> JobEntry:
-        entry = JobEntry(
-            job_name=job.name, job_id=job.id, active=job.active, description=job.description
-        )
-        if not schedules:
-            return entry
-        snapshot = scheduler.with_states(scheduler.snapshot(job.name), latest=0)
+def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
+    """List the jobs. One whose schedules cannot be read has an `error` in their place."""
+    scheduler = reader.scheduler
+    entries = [
+        JobEntry(job_name=job.name, job_id=job.id, active=job.active, description=job.description)
+        for job in sorted(scheduler.jobs(), key=lambda job: job.name)
+    ]
+    if not schedules:
+        return entries
+    by_name = {entry.job_name: entry for entry in entries}
+    # A listing is one request, and nothing is lost by giving up on it early.
+    listed = reader._replace(timeout=reader.timeout / 2).read(by_name)
+
+    def with_schedules(name: str) -> JobEntry:
+        snapshot = scheduler.with_states(listed.snapshots[name], latest=0)
         waiting = [run for run in snapshot.runs if run.state is State.PENDING]
         pending = [
             replace(each, active=True, due=run.due)
@@ -90,12 +104,17 @@ def jobs(scheduler: Scheduler, *, schedules: bool) -> list[JobEntry]:
             for each in scheduler.data_sources(snapshot, run.schedule_id)[:1]
         ]
         return replace(
-            entry,
-            schedules=[_schedule(scheduler, job, each) for each in snapshot.recurring],
-            pending=[_schedule(scheduler, job, each) for each in pending],
+            by_name[name],
+            schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
+            pending=[_schedule(scheduler, snapshot.job, each) for each in pending],
         )
 
-    return list(scheduler.each(of, sorted(scheduler.jobs(), key=lambda job: job.name)))
+    read, errors = reader.for_each(with_schedules, listed.snapshots)
+    errors |= listed.errors
+    return [
+        read.get(entry.job_name) or replace(entry, error=errors[entry.job_name].explain())
+        for entry in entries
+    ]
 
 
 def history(
@@ -110,6 +129,8 @@ def history(
     runs = [r for r in snapshot.runs if r.state is not State.UNREAD and r.order[0] >= earliest]
     runs = sorted(runs, key=lambda run: run.order, reverse=True)[:limit]
     reach = runs[-1].order[0] if len(runs) == limit else earliest
+    cut = snapshot.cut_at is not None and snapshot.cut_at > reach
+    is_whole = len(runs) != limit and _keeps_runs_since(earliest, snapshot, scheduler)
 
     def of(run: Run) -> RunEntry:
         entry = entry_of(_with_error(scheduler, run, timer), secrets)
@@ -122,8 +143,18 @@ def history(
         active=snapshot.job.active,
         schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
         runs=list(scheduler.each(of, runs)),
-        cut=snapshot.cut_at is not None and snapshot.cut_at > reach,
+        cut=cut,
+        reaches_back_to=stamp(min((r.order[0] for r in runs if r.run_id), default=None)),
+        complete=not cut and (query.since is None or is_whole),
     )
+
+
+def _keeps_runs_since(moment: float, snapshot: Snapshot, scheduler: Scheduler) -> bool:
+    """SAP deletes old runs first, so a result from before `moment` vouches for all later ones."""
+    retention = scheduler.traits.log_retention
+    if retention is not None and moment >= snapshot.now - retention:
+        return True
+    return any(run.started and run.started < moment for run in snapshot.runs)
 
 
 def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:

@@ -10,9 +10,11 @@ from ..launch.journal import Journal
 from ..launch.lifecycle import Lifecycle
 from ..model.errors import Failure, Invalid
 from ..model.result import Result
+from ..model.scheduler import SwitchesSchedules
 from ..output.text import ref
 from ..settings.caller import Caller
 from ..settings.fields import Connection, Fields
+from ..settings.leftovers import check_name
 from ..settings.values import parse_age, parse_count, parse_window
 from ..systems import open_scheduler
 from ..timing.clock import Clock
@@ -21,7 +23,7 @@ from . import changes, listings, record
 from .check import Checker, CheckReport
 from .fields import OperatorFields
 from .reading import JobReader
-from .status import JobStatus, status
+from .status import JobStatus, Query, status
 
 T = TypeVar("T")
 
@@ -41,6 +43,8 @@ class Session:
         self._log = self._journal.log
         self._scheduler = open_scheduler(fields, caller, self._timer, self._log)
         self._reader = JobReader(self._scheduler, self._timer, 2 * fields.request_timeout)
+        self.system = self._scheduler.address
+        """The system as output names it: its host and port, and the client on ABAP systems."""
 
     def __enter__(self) -> "Session":
         return self
@@ -52,6 +56,7 @@ class Session:
         self, job_name: str | None = None, *, write: bool = False, run: bool = False
     ) -> CheckReport:
         """Try what we assume of the system. `write` adds a claim, and `run` also starts the job."""
+        job_name = _optional_name(job_name)
         if (write or run) and not job_name:
             raise Invalid(job_name=f"is required with {ref('run' if run else 'write')}")
         if (write or run) and self._fields.dry_run:
@@ -62,15 +67,44 @@ class Session:
         launch = partial(self._trial, job_name) if run else None
         return self._safely(lambda: checker.check(job_name, write=write or run, launch=launch))
 
-    def status(self, *job_names: str, since: str | timedelta = "24h") -> list[JobStatus]:
-        """How these jobs stand, or all. `since` is how far back a failure needs attention."""
-        window, names = _parsed(parse_window, since=since), [name.strip() for name in job_names]
-        parts = self._fields, self._log.secrets
-        return self._safely(lambda: status(self._reader, names, window, *parts))
+    def status(
+        self,
+        *job_names: str,
+        since: str | timedelta = "24h",
+        expect: str | timedelta | None = None,
+        ignore: str | Sequence[str] = (),
+        from_file: Path | str | None = None,
+        same_system: bool = False,
+    ) -> list[JobStatus]:
+        """Return how these jobs stand, or all but those to `ignore`.
+
+        Every run within `since` counts. With `expect`, each named job must have succeeded within
+        that time. `from_file` is the file of a cut-over, which says whose cron must be off.
+        """
+        names = [_parsed(_name, job_name=name) for name in job_names]
+        ignore = [ignore] if isinstance(ignore, str) else ignore
+        ignored = [_parsed(_name, ignore=name) for name in ignore]
+        if expect is not None and not names:
+            raise Invalid(job_name=f"is required with {ref('expect')}")
+        for name in {name.casefold() for name in names} & {name.casefold() for name in ignored}:
+            raise Invalid(ignore=f"names {name}, which is also given as {ref('job_name')}")
+        query = Query(
+            names=names,
+            ignore=ignored,
+            since=_parsed(parse_window, since=since),
+            expect=None if expect is None else _parsed(parse_window, expect=expect),
+            cut_over=None,
+        )
+        if from_file is not None:
+            saved = record.not_restored(
+                from_file, self._timer, self.system, same_system=same_system
+            )
+            query = query._replace(cut_over=sorted({each.job_name for each in saved}))
+        return self._safely(lambda: status(self._reader, query, self._fields, self._log))
 
     def jobs(self, *, schedules: bool = False) -> list[listings.JobEntry]:
         """Every job; with `schedules`, also its recurring and pending schedules and their data."""
-        return self._safely(lambda: listings.jobs(self._scheduler, schedules=schedules))
+        return self._safely(lambda: listings.jobs(self._reader, schedules=schedules))
 
     def history(
         self,
@@ -81,6 +115,7 @@ class Session:
         show_data: bool = False,
     ) -> listings.History:
         """A job's latest runs, newest first: 20 of them, or all `since` that long ago."""
+        job_name = _parsed(_name, job_name=job_name)
         query = listings.Query(
             limit=None if limit is None else _parsed(parse_count, limit=limit),
             since=None if since is None else _parsed(parse_window, since=since),
@@ -99,9 +134,12 @@ class Session:
         dry_run: bool = False,
     ) -> changes.Deactivation:
         """Switch recurring schedules off, each after it has been added to the file `save`."""
-        name = changes.one_job_or_all(job_name, all)
-        saved = None if save is None else record.Record(save, self._timer)
+        name = changes.one_job_or_all(_optional_name(job_name), all)
         dry_run |= self._fields.dry_run
+        can_switch = isinstance(self._scheduler, SwitchesSchedules)
+        if all and can_switch and save is None and not dry_run:
+            raise Invalid(save=f"is required with {ref('all')}, since that file is the way back")
+        saved = None if save is None else record.Record(save, self._timer, self.system)
         return self._safely(
             lambda: changes.deactivate(self._reader, name, schedule_ids, saved, dry_run)
         )
@@ -112,14 +150,16 @@ class Session:
         schedule_ids: Sequence[str] = (),
         *,
         from_file: Path | str | None = None,
+        same_system: bool = False,
         run_overdue: bool = False,
         dry_run: bool = False,
     ) -> changes.Activation:
         """Switch these recurring schedules back on, or those in a saved file or a run's JSON."""
+        job_name = _optional_name(job_name)
         if from_file is not None and (job_name or schedule_ids):
             raise Invalid(job_name=f"excludes {ref('from_file')}, which names its own jobs")
         if from_file is not None:
-            wanted = record.load(from_file, self._timer)
+            wanted = record.load(from_file, self._timer, self.system, same_system=same_system)
         elif job_name and schedule_ids:
             wanted = [record.Saved(job_name, id.strip()) for id in schedule_ids]
         else:
@@ -128,7 +168,10 @@ class Session:
         dry_run |= self._fields.dry_run
         how = {"strict": from_file is None, "run_overdue": run_overdue, "dry_run": dry_run}
         done = self._safely(lambda: changes.activate(self._reader, wanted, **how))
-        if from_file is not None and not (dry_run or done.error):
+        # A schedule that a deployment has replaced can never be restored, and must not keep the
+        # cut-over open for good. If none exists, the file may be that of another system.
+        is_complete = done.activated and len(done.activated) + len(done.missing) == len(wanted)
+        if from_file is not None and not dry_run and (is_complete or not done.error):
             record.note_restored(from_file)
         return done
 
@@ -142,14 +185,18 @@ class Session:
         on_progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> changes.Pruning:
         """Delete this tool's own finished schedules of that age."""
-        name, age = changes.one_job_or_all(job_name, all), _parsed(parse_age, older_than=older_than)
+        name = changes.one_job_or_all(_optional_name(job_name), all)
+        age = _parsed(parse_age, older_than=older_than)
         dry_run |= self._fields.dry_run
         return self._safely(lambda: changes.prune(self._reader, name, age, dry_run, on_progress))
 
     def _trial(self, job_name: str | None) -> Result:
         """An ordinary launch, with no data, of a job that is not busy."""
         given = {name: value for name, value in self._fields if name in _OF_A_TRIAL}
-        fields = Fields.model_construct(**given, job_name=job_name or "", if_running="fail")
+        given |= {"job_name": job_name or "", "if_running": "fail"}
+        if self._scheduler.traits.needs_a_data_source:
+            given["data"] = "{}"
+        fields = Fields.model_construct(**given)
         launch = Lifecycle(fields, lambda: self._scheduler, self._timer, self._journal, Caller())
         try:
             return launch.guarded(partial(launch.start, then_follow=True))
@@ -165,6 +212,17 @@ class Session:
             failure.what = hide(failure.what)
             raise
         return result
+
+
+def _name(given: object) -> str:
+    """Clean a job's name as the field `job_name` does."""
+    if not (name := check_name(str(given).strip())):
+        raise ValueError("is empty")
+    return name
+
+
+def _optional_name(job_name: str | None) -> str | None:
+    return _parsed(_name, job_name=job_name) if job_name else None
 
 
 def _parsed(parse: Callable[[object], T], **given: object) -> T:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from ..operations.changes import Activation, Change, Deactivation, Pruning
 from ..operations.check import CheckReport
 from ..operations.listings import History, JobEntry, RunEntry, ScheduleEntry
-from ..operations.status import JobStatus, Standing
+from ..operations.status import JobStatus, Summary
 from .page import Page
 from .table import table, wrapped
 from .text import bar, excerpt, span
 
 NEEDS_ATTENTION = 3
 _BAR = 10
+_MOST_RUNS_NAMED = 3
 
 
 def check(report: CheckReport) -> Page:
@@ -33,10 +34,10 @@ def check(report: CheckReport) -> Page:
 
 def status(found: Sequence[JobStatus]) -> Page:
     def lines() -> Iterator[str]:
-        rows = [row for job in found for row in _standings(job)]
+        rows = [row for job in found for row in _rows(job)]
         yield from table(["JOB", "ATTENTION", "LAST RESULT", "NOW"], rows)
         for job in found:
-            yield from wrapped(f"{job.job_name}: {job.error}") if job.error else ()
+            yield from _details(job)
 
     count = sum(bool(job.attention) for job in found)
     return Page(
@@ -59,8 +60,17 @@ def jobs(found: Sequence[JobEntry], *, schedules: bool) -> Page:
                 each for job in found for each in (*(job.schedules or ()), *(job.pending or ()))
             ]
             yield from _schedules(listed)
+        for job in unread:
+            yield from wrapped(f"{job.job_name}: {job.error}")
 
-    return Page(document={"jobs": found}, lines=lines())
+    unread = [job for job in found if job.error]
+    names = ", ".join(job.job_name for job in unread)
+    return Page(
+        exit_code=int(bool(unread)),
+        status_description=f"The schedules of these jobs cannot be read: {names}." if names else "",
+        document={"jobs": found},
+        lines=lines(),
+    )
 
 
 def history(found: History) -> Page:
@@ -68,6 +78,10 @@ def history(found: History) -> Page:
         yield f"History of {found.job_name}" + ("." if found.active else ", which is inactive.")
         yield from _schedules(found.schedules, from_column=1)
         yield from _runs(found.runs)
+        if not found.complete:
+            oldest = found.reaches_back_to
+            reach = f"Results reach back only to {oldest}" if oldest else "There are no results"
+            yield from wrapped(f"{reach}. Older runs may be missing: SAP deletes them in time.")
         if found.cut:
             yield from wrapped("The scheduler has cut its list of runs, so some may be missing.")
 
@@ -79,6 +93,11 @@ def deactivation(done: Deactivation) -> Page:
     lines = [
         f"{verb} schedule {id} of {job.job_name}." for job in done.jobs for id in job.switched_off
     ]
+    lines += [
+        f"May or may not have switched off schedule {id} of {job.job_name}."
+        for job in done.jobs
+        for id in job.in_doubt
+    ]
     off = sum(len(job.already_off) for job in done.jobs)
     return _page(done, [*lines, f"{verb} {len(done.deactivated)} in all; already off: {off}."])
 
@@ -89,13 +108,17 @@ def activation(done: Activation) -> Page:
         f"{'Already on:' if id in done.already_on else verb} schedule {id}."
         for id in done.activated
     ]
+    lines += [f"May or may not have switched on schedule {id}." for id in done.in_doubt]
     return _page(done, lines)
 
 
 def pruning(done: Pruning) -> Page:
     lines = [f"Would delete schedule {id}." for id in done.deleted if done.dry_run]
     verb = "Would delete" if done.dry_run else "Deleted"
-    kept = f" Kept {done.kept} that ended too recently or with no known result." * bool(done.kept)
+    kept = (
+        f" Kept {done.kept} that ended too recently or with no known result, or that follow such "
+        "an attempt."
+    ) * bool(done.kept)
     return _page(done, [*lines, f"{verb} {len(done.deleted)} of this tool's schedules.{kept}"])
 
 
@@ -105,22 +128,41 @@ def _page(done: Change, lines: Sequence[str]) -> Page:
     return Page(exit_code=code, status_description=error, document=document, lines=lines)
 
 
-def _standings(job: JobStatus) -> Iterator[list[str]]:
+def _rows(job: JobStatus) -> Iterator[list[str]]:
     """The job's row, and one for each key that needs attention, with the id to watch."""
     yield [job.job_name, ",".join(job.attention), "" if job.error else _latest(job), _now(job)]
     for key in (key for key in job.keys.values() if key.attention):
-        run = key.running[0] if key.running else key.latest
-        launch = run and run.launch_id
-        id = launch if launch and not launch.startswith("~") else run and run.schedule_id
+        run = key.unresolved[0] if key.unresolved else key.running[0]
+        launch = run.launch_id
+        id = launch if launch and not launch.startswith("~") else run.schedule_id
         yield [f"  {id}", ",".join(key.attention), _latest(key), _now(key)]
 
 
-def _latest(job: Standing) -> str:
+def _details(job: JobStatus) -> Iterator[str]:
+    """Say below the table what is wrong with a job, and which command to type next."""
+    notes = [
+        f"{run.result}: {run.started_by or run.schedule_id}"
+        + (f", started {run.started_at}" if run.started_at else "")
+        + (f": {excerpt(run.error, 100)}" if run.error else "")
+        for run in job.unresolved[:_MOST_RUNS_NAMED]
+    ]
+    if more := job.unresolved[_MOST_RUNS_NAMED:]:
+        notes.append(f"Earlier runs that need attention too: {len(more)}.")
+    notes += filter(None, [job.error, job.advice])
+    if notes or job.command:
+        yield from ["", f"{job.job_name}:"]
+    for note in notes:
+        yield from wrapped(note, "  ", "    ")
+    if job.command:
+        yield f"  Next: {job.command}"  # On one line, however long, so that it can be pasted.
+
+
+def _latest(job: Summary) -> str:
     ago = "" if job.latest_age is None else f" {span(round(job.latest_age)).split()[0]} ago"
     return f"{job.latest.result}{ago}" if job.latest else "no run"
 
 
-def _now(job: Standing) -> str:
+def _now(job: Summary) -> str:
     parts = [f"{job.waiting} waiting"] * bool(job.waiting)
     if run := max(job.running, key=lambda each: each.seconds, default=None):
         usual = "" if job.usual_duration is None else f" of {span(job.usual_duration)}"

@@ -1,9 +1,10 @@
 """The extension's actions other than a run, for users who have no command on their agents."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from ..execute import execute, refused_operation
+from ..execute import Connect, execute_operation
 from ..model.errors import Invalid
 from ..operations.fields import OperatorFields
 from ..operations.session import Session
@@ -11,7 +12,7 @@ from ..output import pages
 from ..output.page import Page
 from ..output.report import Report
 from ..settings.caller import Caller
-from ..settings.kinds import Switch, Text
+from ..settings.kinds import File, Switch, Text
 from ..timing.timer import Cancel
 from . import form
 
@@ -20,6 +21,11 @@ class ActionFields(OperatorFields):
     """The commands' own options, which the form takes in Options."""
 
     since: Text = "24h"
+    expect: Text | None = None
+    ignore: Text | None = None
+    """Job names, with commas between them."""
+    from_file: File = None
+    same_system: Switch = False
     older_than: Text | None = None
     all: Switch = False
     write: Switch = False
@@ -32,11 +38,12 @@ _LABELS = form.LABELS | {name: f"{name} in Options" for name in _OWN}
 def perform(action: str, sent: Mapping[str, Any], cancel: Cancel) -> Page:
     caller = Caller(labels=_LABELS, cancel=cancel)
 
-    def act(fields: ActionFields) -> Page:
-        with Session(fields, caller) as session:
+    def act(fields: ActionFields, connect: Connect) -> Page:
+        with connect(fields) as session:
             return _page(action, session, fields)
 
-    return execute(lambda: form.read(sent, ActionFields), act, refused_operation, caller, Report())
+    read = partial(form.read, sent, ActionFields)
+    return execute_operation(read, act, caller, Report(), anonymous_json=action == "check")
 
 
 def _page(action: str, session: Session, fields: ActionFields) -> Page:
@@ -45,7 +52,15 @@ def _page(action: str, session: Session, fields: ActionFields) -> Page:
         case "check":
             return pages.check(session.check(job, write=fields.write))
         case "status":
-            return pages.status(session.status(*filter(None, [job]), since=fields.since))
+            found = session.status(
+                *filter(None, [job]),
+                since=fields.since,
+                expect=fields.expect,
+                ignore=fields.ignore.split(",") if fields.ignore else (),
+                from_file=fields.from_file,
+                same_system=fields.same_system,
+            )
+            return pages.status(found)
         case "prune":
             return pages.pruning(session.prune(job, all=fields.all, older_than=fields.older_than))
     raise Invalid(action=f"must be one of {', '.join(form.ACTIONS)}")

@@ -1,7 +1,7 @@
 """XBP as a `Scheduler`. A job is a name in SM37 here, and a schedule one job of that name."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
@@ -73,7 +73,7 @@ class AbapJobs(HttpSystem):
         if length(name) > names.LIMIT or "*" in name:
             raise Invalid(job_name=f"must be a name of up to {names.LIMIT} characters, without a *")
         taken = self._client.timer.now()
-        heads = self._reader.named(name, name.upper(), f"{names.prefix(name)}*")
+        heads = self._reader.named(name, name.upper(), names.mask(name))
         now = self._client.server_time(taken)
         theirs = [head for head in heads if head.name.upper() == name.upper()]
         marked = {head: attempt for head in heads if (attempt := self._attempt(head, name))}
@@ -90,6 +90,38 @@ class AbapJobs(HttpSystem):
             recurring=tuple(h.schedule(name) for h in theirs if h.periodic and h.status in WAITING),
             listing=[*theirs, *marked],
         )
+
+    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Snapshot]:
+        """Find the jobs that have no template job by the names of their runs, in one request."""
+        taken, now = self._client.timer.now(), self.now()
+        listed = set(map(names.mask, besides))
+        by_mask: dict[str, list[Head]] = {}
+        for head in self._reader.recent(names.ANY_MARKED, now - seconds):
+            if names.is_marked(head.name) and (mask := names.mask_in(head.name)) not in listed:
+                by_mask.setdefault(mask, []).append(head)
+
+        def snapshot(mask: str, heads: list[Head]) -> Snapshot:
+            runs = (
+                head.run(mask, names.attempt_of_unknown_job(head.name, _time_of(head)))
+                for head in heads
+            )
+            in_order = tuple(sorted(runs, key=lambda run: run.order))
+            job = Job(id=mask, name=mask)
+            return Snapshot(job=job, now=now, taken=taken, runs=in_order, listing=heads)
+
+        return [
+            snapshot(mask, heads)
+            for mask, heads in by_mask.items()
+            if any(
+                h.status in UNDER_WAY or (h.ended or _time_of(h)) >= now - seconds for h in heads
+            )
+        ]
+
+    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
+        unread = [run for run in snapshot.runs if run.state is State.UNREAD]
+        recent = (n for n, run in enumerate(unread) if (run.ended or run.order[0]) >= since)
+        count = len(unread) - next(recent, len(unread))
+        return self.with_states(snapshot, latest=max(count, latest))
 
     def with_states(
         self,
@@ -246,8 +278,12 @@ class AbapJobs(HttpSystem):
 
     def _attempt(self, head: Head, job_name: str) -> Attempt | None:
         """A name holds no time, so our own start is known better than a listing tells it."""
-        time = head.released or head.created or 0
+        time = _time_of(head)
         return self._claims.started.get(head.id) or names.attempt_in(head.name, job_name, time)
+
+
+def _time_of(head: Head) -> float:
+    return head.released or head.created or 0
 
 
 def _models(heads: list[Head]) -> list[Head]:

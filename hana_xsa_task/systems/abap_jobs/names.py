@@ -12,6 +12,7 @@ This is a stored format: every later release must read version 1 as it is writte
 import hashlib
 import os
 import re
+from dataclasses import replace
 
 from ...model.errors import Failure
 from ...model.runs import Attempt
@@ -20,6 +21,8 @@ from ...output.text import ref
 LIMIT = 32
 _DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
 _LAUNCH, _DATA, _NUMBER, _RANDOM = 9, 3, 2, 2
+ANY_MARKED = "*_1*"
+"""A mask that fits the names of all our runs, and some others."""
 _MARKED = re.compile(r"\w{1,9}_1[A-Z2-7]{21}")
 
 
@@ -43,14 +46,29 @@ def of(job_name: str, attempt: Attempt) -> str:
 def attempt_in(name: str, job_name: str, time: float) -> Attempt | None:
     if not is_marked(name) or not name.startswith(start := prefix(job_name)):
         return None
-    launch, rest = name[len(start) :][:_LAUNCH], name[len(start) + _LAUNCH :]
+    launch = "~" + _mixed(name[len(start) :][:_LAUNCH], job_name)
+    return replace(attempt_of_unknown_job(name, time), launch=launch)
+
+
+def mask(job_name: str) -> str:
+    """Return the mask that finds all our runs of a job in SM37."""
+    return f"{prefix(job_name)}*"
+
+
+def mask_in(name: str) -> str:
+    """Return the mask of the job that a marked name belongs to."""
+    return f"{name[: -(_LAUNCH + _DATA + _NUMBER + _RANDOM)]}*"
+
+
+def attempt_of_unknown_job(name: str, time: float) -> Attempt:
+    """Return the attempt in a marked name, with the mask of its launch's runs as the launch id.
+
+    The launch id's own digest cannot be had without the job's name.
+    """
+    start, rest = name[: -(_DATA + _NUMBER + _RANDOM)], name[-(_DATA + _NUMBER + _RANDOM) :]
     number = _read(rest[_DATA:-_RANDOM])
     return Attempt(
-        launch="~" + _mixed(launch, job_name),
-        digest=rest[:_DATA],
-        number=number,
-        sequence=number,
-        time=int(time),
+        launch=f"{start}*", digest=rest[:_DATA], number=number, sequence=number, time=int(time)
     )
 
 

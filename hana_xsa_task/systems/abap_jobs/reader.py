@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ...model.errors import Unavailable
+from ...output.text import stamp
 from ...transport.client import Client
 from .heads import Head
 from .jsonrpc import NOT_ALLOWED, Call
 from .xbp import Answer, Xbp, call, id_of, key, text
 
+_DAY = 86400
+_LONG_AGO = "1900-01-01"
 _SALT = os.urandom(16)
 NOBODY = "HANA-XSA-TASK: NO SUCH JOB"
 SYSTEM_INFO = Call("RFC_SYSTEM_INFO", {})
@@ -55,17 +58,20 @@ class Reader:
         return self._list([_count(mask) for mask in dict.fromkeys(masks)], "JOB_TABLE")
 
     def waiting(self) -> list[Head]:
-        """All jobs that have yet to run. A blank user or a missing flag would select none."""
-        selection = {
-            "JOBNAME": "*",
-            "USERNAME": "*",
-            "EVENTID": "*",
-            "FROM_DATE": "1900-01-01",
-            "TO_DATE": "9999-12-31",
-            "TO_TIME": "23:59:59",
-        } | dict.fromkeys(["NO_DATE", "WITH_PRED", "PRELIM", "SCHEDUL"], "X")
-        select = call("JOB_SELECT", JOB_SELECT_PARAM=selection, SELECTION="AL")
+        """Return all jobs that have yet to run."""
+        select = _select("*", _LONG_AGO, "NO_DATE", "WITH_PRED", "PRELIM", "SCHEDUL")
         return [head for head in self._list([select], "JOB_HEAD") if head.is_model]
+
+    def recent(self, mask: str, since: float) -> list[Head]:
+        """Return the jobs of a mask that are under way or ran after `since`, and perhaps others.
+
+        SAP selects by the day of the start, in its own time zone. Two more days cover any zone,
+        and a run that took a day.
+        """
+        first_day = str(stamp(max(since - 2 * _DAY, 0)))[:10]
+        ended = _select(mask, first_day, "FINISHED", "ABORTED")
+        under_way = _select(mask, _LONG_AGO, "SCHEDUL", "READY", "RUNNING")
+        return self._list([ended, under_way], "JOB_HEAD")
 
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
         """Without the jobs that are gone. No message says so for sure, but a listing does."""
@@ -151,6 +157,19 @@ def _step(row: Any) -> Step:
     if variant and not is_abap:
         variant = "***" + hashlib.blake2s(variant.encode(), key=_SALT, digest_size=6).hexdigest()
     return Step(text(row["PROGRAM"]), variant, text(row["AUTHCKNAM"]), is_abap)
+
+
+def _select(mask: str, first_day: str, *flags: str) -> Call:
+    """Return a call of JOB_SELECT. A blank user or a missing flag would select no job."""
+    selection = {
+        "JOBNAME": mask,
+        "USERNAME": "*",
+        "EVENTID": "*",
+        "FROM_DATE": first_day,
+        "TO_DATE": "9999-12-31",
+        "TO_TIME": "23:59:59",
+    } | dict.fromkeys(flags, "X")
+    return call("JOB_SELECT", JOB_SELECT_PARAM=selection, SELECTION="AL")
 
 
 def _count(mask: str) -> Call:

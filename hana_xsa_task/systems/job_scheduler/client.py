@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 from ...model.errors import Failure
 from ...model.runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot, State
@@ -33,6 +34,7 @@ class JobScheduler(HttpSystem):
         digest=markers.digest,
         key_digest=markers.key_digest,
         needs_a_data_source=True,
+        log_retention=_LOG_RETENTION,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
@@ -42,7 +44,7 @@ class JobScheduler(HttpSystem):
         # An older start can be neither live nor in anybody's morning check.
         reach = max(_LOG_RETENTION, fields.stale_after + _DAY if isinstance(fields, Fields) else 0)
         self._readers: dict[int | str, Reader] = defaultdict(
-            lambda: Reader(self._routes, client, reach)
+            lambda: Reader(self._routes, client, reach, fields.outage_timeout)
         )
 
     def jobs(self) -> Iterator[Job]:
@@ -63,6 +65,9 @@ class JobScheduler(HttpSystem):
         live: bool = True,
     ) -> Snapshot:
         return self._readers[snapshot.job.id].with_states(snapshot, launch, key, latest, live)
+
+    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
+        return self._readers[snapshot.job.id].with_states_since(snapshot, since, latest)
 
     def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
         if wanted and wanted != sources.LAST:
@@ -152,11 +157,16 @@ class JobScheduler(HttpSystem):
         """A launch's latest attempt goes last, or a re-run could take an earlier one for it."""
         before, records = snapshot.now - older_than, {each.id: each for each in snapshot.listing}
         marks: list[Reservation | Place] = [*snapshot.reservations, *snapshot.places]
-        old = {mark.id: [mark.id] for mark in marks if mark.until < before}
-        for attempt, run in snapshot.attempts:
-            if attempt.time <= before:
-                old.setdefault(attempt.launch, []).append(run.id)
-        return [[records[id] for id in ids if not records[id].active] for ids in old.values()]
+        expired = [[records[mark.id]] for mark in marks if mark.until < before]
+        launches: dict[str, list[Schedule]] = {}
+        for attempt, run in sorted(snapshot.attempts, key=lambda pair: pair[0].number):
+            launches.setdefault(attempt.launch, []).append(records[run.id])
+
+        young = {run.id for attempt, run in snapshot.attempts if attempt.time > before}
+        return [
+            list(takewhile(lambda record: not record.active and record.id not in young, each))
+            for each in [*expired, *launches.values()]
+        ]
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         assert isinstance(leftover, Record)

@@ -1,10 +1,12 @@
 """Which schedules' logs are worth a request, and when their silence may be believed."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 
 from ...model.errors import Failure, Outage
 from ...model.runs import Snapshot, conflict
+from ...output.text import ref, span
 from ...timing.retries import until_found
 from ...timing.timer import Overdue
 from ...transport.client import Client
@@ -18,16 +20,19 @@ TIME_TO_SHOW = 30
 _DAY = 86400
 # How long a schedule of its own is asked again when the scheduler answers 500 for it.
 _PATIENCE_WITH_OLD, _PATIENCE_WITH_RECENT = 20, 120
+# A listing tells only when a run began. So many that began before a moment may have ended after it.
+_BEGUN_EARLIER = 3
 
 
 class Reader:
     """Reads one job again and again, and never a finished schedule twice."""
 
-    def __init__(self, routes: Routes, client: Client, reach: float) -> None:
+    def __init__(self, routes: Routes, client: Client, reach: float, outage_timeout: float) -> None:
         """`reach` is how far back the starts of other overlap keys are looked for."""
         self._routes = routes
         self._client = client
         self._reach = reach
+        self._outage_timeout = outage_timeout
         self._known: dict[str, Record] = {}
         self._listed: set[str] | None = None
         # We saw these appear or active, so they may just have fired.
@@ -37,20 +42,26 @@ class Reader:
         self._read_at: dict[str, float] = {}
 
     def with_states(
-        self, snapshot: Snapshot, launch: str | None, key: str | None, latest: int, live: bool
+        self,
+        snapshot: Snapshot,
+        launch: str | None,
+        key: str | None,
+        latest: int,
+        live: bool,
+        also: Collection[str] = (),
     ) -> Snapshot:
         own = {run.id for run in snapshot.runs_of_latest(launch)}
         lanes = self._lanes(snapshot, key) if live else [[run.id for _, run in snapshot.attempts]]
-        wanted = own | self._worth_reading(snapshot, key, latest, live)
+        wanted = own | set(also) | self._worth_reading(snapshot, key, latest, live)
         wanted |= {id for lane in lanes for id in lane[::-1][:latest]}
         last = own | {id for lane in lanes for id in lane[-1:]}
 
         def current(listed: Record) -> Record:
             if launch is None:  # An operator's look decides nothing, so it has no doubts.
-                return self._current(listed, snapshot.now)
+                return self._current(listed, snapshot.now, deciding=False)
             if not live and listed.id not in own:
                 return self._for_pacing(listed)
-            record = self._current(listed, snapshot.now)
+            record = self._current(listed, snapshot.now, deciding=bool(launch))
             if listed.id not in own:  # Nobody is shown these logs.
                 record = replace(
                     record, logs=tuple(replace(r, log=(), error="") for r in record.logs or ())
@@ -67,6 +78,23 @@ class Reader:
         fresh = {listed.id: record for listed, record in zip(chosen, read, strict=True)}
         records = [fresh.get(listed.id, listed) for listed in snapshot.listing]
         return snapshot_of(snapshot.job, records, snapshot.now, snapshot.taken)
+
+    def with_states_since(self, snapshot: Snapshot, since: float, latest: int) -> Snapshot:
+        """Read every schedule that was due at `since` or later, and each overlap key's latest."""
+        soon = snapshot.now + _DAY / 24
+        starts = [each for each in snapshot.listing if not (each.claim or each.place)]
+        recent = {each.id for each in starts if since <= (each.time or 0) <= soon}
+        lanes = self._lanes(snapshot, None)
+        earlier = [[id for id in lane if id not in recent][-_BEGUN_EARLIER:] for lane in lanes]
+        read = self.with_states(snapshot, None, None, latest, True, recent.union(*earlier))
+        # Any other start of ours is only read for its duration, which nobody will miss.
+        decisive = recent.union(*(lane[-1:] for lane in lanes))
+        incomplete = any(
+            each.active or not each.attempt or each.id in decisive
+            for each in read.listing
+            if each.unreadable or each.missing
+        )
+        return replace(read, incomplete=incomplete)
 
     def _lanes(self, snapshot: Snapshot, key: str | None) -> list[list[str]]:
         """The ids of this tool's starts, oldest first, for each key that conflicts with `key`."""
@@ -110,8 +138,12 @@ class Reader:
         self._known[record.id] = record
         return record
 
-    def read_or_pass_over(self, listed: Record, now: float) -> Record:
-        """One schedule that cannot be read must not block its job for good."""
+    def read_or_pass_over(self, listed: Record, now: float, *, deciding: bool = False) -> Record:
+        """Read a schedule's logs. One that keeps answering 500 must not block its job for good.
+
+        A launch is `deciding` whether the job is free. It gives a recent schedule longer, and
+        raises Outage if `outage_timeout` is too short for that: the schedule may have a live run.
+        """
         timer, failures = self._client.timer, []
 
         def attempt() -> Record | None:
@@ -128,19 +160,29 @@ class Reader:
             return found or replace(listed, logs=(), missing=True)
 
         recent = listed.active or now - (listed.time or 0) < _DAY
-        patience = _PATIENCE_WITH_RECENT if recent else _PATIENCE_WITH_OLD
+        patience = _PATIENCE_WITH_RECENT if deciding and recent else _PATIENCE_WITH_OLD
         if (before := self._known.get(listed.id)) and before.unreadable:
             patience = 0
-        record = until_found(attempt, patience, timer)
-        return record or replace(listed, logs=(), unreadable=failures[-1].what)
+        if record := until_found(attempt, min(patience, self._outage_timeout), timer):
+            return record
+        if deciding and recent and self._outage_timeout < patience:
+            cause = failures[-1].what.partition(" Tried for")[0]
+            raise Outage(
+                f"Schedule {listed.id} cannot be read, and may have a live run: {cause}",
+                f"Re-run later, or set {ref('outage_timeout')} to {span(patience)} or more, "
+                "after which that schedule is passed over.",
+                unclear=True,
+            )
+        return replace(listed, logs=(), unreadable=failures[-1].what)
 
-    def _current(self, listed: Record, now: float) -> Record:
+    def _current(self, listed: Record, now: float, *, deciding: bool) -> Record:
         before, at = self._known.get(listed.id), self._client.timer.now()
         if not before or (before.active, before.due) != (listed.active, listed.due):
             self._moved_at[listed.id] = at
         if before and self._still_holds(before, listed):
             return replace(listed, logs=before.logs, description=before.description)
-        record, self._read_at[listed.id] = self.read_or_pass_over(listed, now), at
+        record = self.read_or_pass_over(listed, now, deciding=deciding)
+        self._read_at[listed.id] = at
         if before and before.begun and not record.begun:  # A run once seen is never forgotten.
             return replace(record, logs=before.logs)
         return record
