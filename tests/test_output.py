@@ -199,3 +199,19 @@ def test_the_extensions_json_goes_without_a_log_that_does_not_fit(monkeypatch):
     document = json.loads(json_text(RESULT))
     assert (document["exit_code"], document["log"]) == (0, [])
     assert "too large" in document["warnings"][0]
+
+
+@posix
+@pytest.mark.parametrize("flags", [["--json"], []], ids=["json", "plain"])
+def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(xsa, start, flags):
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    process, read = start(xsa(real=True, runs=LONG_LOG), *flags, stdout=writer), b""
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        while chunk := pipe.read1(8192):
+            read += chunk
+            time.sleep(0.02)
+    assert (process.wait(30), b"incomplete" in process.stderr.read()) == (0, False)
+    assert read.count(b"A line of the log.") == 8000
+    assert json.loads(read) if flags else read.splitlines()[-1].startswith(b"succeeded")

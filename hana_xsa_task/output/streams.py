@@ -1,17 +1,37 @@
 """Writing to standard output and standard error, without ever waiting for their readers."""
 
+import io
 import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
 
 from ..timing.clock import SLICE
 from .background import Worker
 
 _GRACE = 0.75  # With the time that a launch takes to stop, this stays within the promised 5 s.
 _CHUNK = 4096
+_PAUSE_WHEN_FULL = 0.01
+
+
+class _BlockingFile(io.RawIOBase):
+    """A file descriptor whose writes wait for room, even if it is in non-blocking mode.
+
+    The mode is left as it is, because the process that set it shares it with us.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self._file = open(descriptor, "wb", buffering=0, closefd=False)  # noqa: SIM115
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        while not (written := self._file.write(data)) and data:
+            time.sleep(_PAUSE_WHEN_FULL)  # Not select, which on Windows takes only sockets.
+        return written
 
 
 class _Writer(Worker):
@@ -23,12 +43,10 @@ class _Writer(Worker):
         # Python flushes `stream` as it exits, and would wait for a write that is stuck in it.
         with (
             _never_failing(stream),
-            open(
-                stream.fileno(),
-                "w",
+            io.TextIOWrapper(
+                io.BufferedWriter(_BlockingFile(stream.fileno())),
                 encoding=stream.encoding,
                 errors="backslashreplace",
-                closefd=False,
             ) as file,
         ):
             for piece in pieces:
