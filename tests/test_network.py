@@ -1,12 +1,14 @@
 """TLS, proxies, redirects, and where secrets may go."""
 
 import base64
+import html
 import json
 import os
 import shlex
 import socket
 import ssl
 import sys
+import time
 from datetime import datetime, timezone
 from urllib.parse import quote
 
@@ -184,15 +186,47 @@ def test_a_secret_is_hidden_at_any_offset_in_base64(secret, before, after):
     assert "***" in secrets.hide(base64.b64encode(padded).decode())
 
 
-@given(st.data(), st.sampled_from(["hush/hush@hush=1", "a/b@c=", "größer 100%41"]))
-def test_a_secret_is_hidden_in_any_mix_of_percent_escapes(data, secret):
+@given(
+    st.data(),
+    st.sampled_from(["hush/hush@hush=1", "a/b@c=", "größer 100%41", 'a\\"<&amp;\U0001f511\t\\']),
+    st.sampled_from([str, html.escape, lambda text: json.dumps(text)[1:-1]]),
+)
+def test_a_secret_is_hidden_in_any_mix_of_url_json_and_html_escapes(data, secret, once_more):
     def spell(character):
-        escape = "%" + character.encode().hex("%")
-        return data.draw(st.sampled_from([character, escape, escape.upper()]))
+        code, percent = ord(character), "%" + character.encode().hex("%")
+        units = character.encode("utf-16-be").hex(" ", 2).split()
+        ways = [
+            *(character, percent, percent.upper(), html.escape(character)),
+            *(f"&#{code};", f"&#{code:04};", f"&#x{code:x};", f"&#X{code:04X};"),
+            "".join(f"\\u{unit}" for unit in units),
+            "".join(f"\\u{unit.upper()}" for unit in units),
+            json.dumps(character)[1:-1].replace("/", "\\/"),
+        ]
+        return data.draw(st.sampled_from(ways))
 
-    secrets = Secrets()
+    secrets, written = Secrets(), "".join(map(spell, secret))
     secrets.add(secret)
-    assert secrets.hide(f"?password={''.join(map(spell, secret))}&") == "?password=***&"
+    if '"' not in secret:  # A backslash and then `&quot;` is not recognised.
+        written = once_more(written)
+    assert secrets.hide(f"?password={written}&") == "?password=***&"
+
+
+@pytest.mark.parametrize(
+    "echo", [r"hush\/hush\u003d1", "hush&#x2f;hush&equals;1", "hush&#47;hush=1"]
+)
+def test_a_log_that_echoes_the_password_in_escapes_does_not_show_it(xsa, system, echo):
+    rig = xsa(system=system, scenario={"password": "hush/hush=1"}, runs=[{"log": f"Got {echo}."}])
+    printed = rig.run().everything
+    assert ("Got ***." in printed, "hush" in printed) == (True, False)
+
+
+def test_a_large_log_full_of_escapes_is_searched_quickly():
+    secrets, log = Secrets(), r'{"url": "https:\/\/a\/b?c\u003d1&amp;d=%2F"} ' * 200_000
+    for number in range(5):
+        secrets.add(f"token-{number}." + "eyJhbGciOi" * 200)
+    began = time.process_time()
+    assert secrets.hide(log) == log
+    assert time.process_time() - began < 2
 
 
 def test_a_short_password_does_not_riddle_the_ids(xsa):
