@@ -1,13 +1,15 @@
 """Lost replies, outages and rate limits."""
 
 import json
+import pickle
 import socket
 
 import pytest
 
+from hana_xsa_task import Failure, Invalid
 from hana_xsa_task.transport import wire
 
-from .rig import ABAP
+from .rig import ABAP, SM37
 
 UNCLEAR = {
     "502": {"when": "after", "status": 502},
@@ -180,3 +182,34 @@ def test_a_schedule_that_may_have_been_switched_off_comes_with_its_undo(xsa):
     rig.fault(on="update", when="after", status=504, times=None)
     ran = rig.run("--deactivate-recurring")
     assert (ran.code, f"activate ledger.xsjob {rig.schedules[0].id}" in ran.out) == (1, True)
+
+
+DUMP = "<html><h1>500 Internal Server Error</h1>Runtime error TSV_TNEW_PAGE_ALLOC_FAILED</html>"
+
+
+@pytest.mark.parametrize("system", [ABAP, SM37])
+def test_a_log_that_cannot_be_read_in_time_is_explained_in_saps_words(xsa, system):
+    rig = xsa(system=system)
+    rig.fault(on="log", status=500, body=DUMP, times=None)
+    ran = rig.run()
+    assert (ran.code, "TSV_TNEW_PAGE_ALLOC_FAILED" in ran.last) == (0, True)
+
+
+def test_a_list_that_cannot_be_read_in_time_is_explained_in_saps_words(xsa):
+    rig = xsa(system=SM37)
+    rig.fault(about="JOB_SPOOLLIST_READ", status=500, body=DUMP, times=None)
+    assert "TSV_TNEW_PAGE_ALLOC_FAILED" in rig.run("--spool", "--json").json["log"][-1]["text"]
+
+
+def kinds_of(kind):
+    return [kind, *(each for subclass in kind.__subclasses__() for each in kinds_of(subclass))]
+
+
+def test_every_public_exception_survives_pickle():
+    errors = [Invalid(job_name="is empty", user="is required")]
+    for kind in kinds_of(Failure):
+        errors.append(failure := kind("It broke.", "Mend it.", unclear=True))
+        failure.status, failure.retry_after = 503, 7.0
+    for error in errors:
+        twin = pickle.loads(pickle.dumps(error))
+        assert (type(twin), str(twin), vars(twin)) == (type(error), str(error), vars(error))

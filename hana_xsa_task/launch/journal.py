@@ -1,7 +1,7 @@
 """What a launch tells its caller: events on the way and, at the end, a result."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -61,10 +61,13 @@ class Journal:
     def optional(self, consequence: str, seconds: float) -> Iterator[None]:
         """Work that can neither fail a launch nor hold it up for longer than `seconds`."""
         try:
-            with catch_all(self.log), suppress(Overdue), self._timer.at_most(seconds):
-                yield
-                return
-            cause = f"There was no answer within {span(seconds)}."
+            with catch_all(self.log):
+                try:
+                    with self._timer.at_most(seconds):
+                        yield
+                    return
+                except Overdue as overdue:
+                    cause = overdue.cause or f"There was no answer within {span(seconds)}."
         except Failure as failure:
             cause = failure.what
         self.warn(f"{consequence}: {cause}", last=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from ..output.diagnostics import Log
 from ..output.text import labelled, ref
@@ -13,6 +15,10 @@ class Invalid(Exception):
     def __init__(self, **causes: str) -> None:
         super().__init__(causes)
         self.causes = causes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Tell pickle to pass the causes as keywords, which is the only way to give them."""
+        return partial(type(self), **self.causes), (), vars(self)
 
     def __str__(self) -> str:
         return labelled(self.explain(), {})

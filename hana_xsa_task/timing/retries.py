@@ -15,7 +15,7 @@ from tenacity import (
 from ..model.errors import Outage, Unavailable
 from ..output.diagnostics import Log
 from ..output.text import span
-from .timer import Timer
+from .timer import Interrupted, Timer
 
 T = TypeVar("T")
 
@@ -25,13 +25,15 @@ _BETWEEN_LOOKS = wait_exponential(multiplier=0.25, max=10)
 
 def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Timer, log: Log) -> T:
     """Repeat `work` while it raises Unavailable, and raise Outage after `patience()` seconds."""
-    began = timer.now()
+    began, last_failure = timer.now(), ""
 
     def left() -> float:
         return began + patience() - timer.now()
 
     def warn(state: RetryCallState) -> None:
-        log.warning(_failure(state).what, next_try_in=span(state.upcoming_sleep))
+        nonlocal last_failure
+        last_failure = _failure(state).what
+        log.warning(last_failure, next_try_in=span(state.upcoming_sleep))
 
     def give_up(state: RetryCallState) -> NoReturn:
         failure, tried = _failure(state), span(timer.now() - began)
@@ -39,14 +41,19 @@ def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Ti
         outage.status, outage.retry_after = failure.status, failure.retry_after
         raise outage
 
-    return Retrying(
+    retrying = Retrying(
         retry=retry_if_exception_type(Unavailable),
         wait=lambda state: max(min(_AFTER_A_FAILURE(state), left()), _failure(state).retry_after),
         stop=lambda state: left() <= 0 or left() < _failure(state).retry_after,
         before_sleep=warn,
         sleep=timer.sleep,
         retry_error_callback=give_up,
-    )(work)
+    )
+    try:
+        return retrying(work)
+    except Interrupted as interrupted:
+        interrupted.cause = interrupted.cause or last_failure
+        raise
 
 
 def until_found(look: Callable[[], T | None], seconds: float, timer: Timer) -> T | None:

@@ -15,6 +15,8 @@ class Interrupted(BaseException):
     """A cancel (`signal` is its number) or the time limit (`signal` is None) ended a wait."""
 
     unclear = True  # Until the request that was cut short is known not to have left.
+    cause = ""
+    """What the last failure said, if a request was being tried again. Else it is empty."""
 
     def __init__(self, signal: int | None) -> None:
         super().__init__(signal)
@@ -26,7 +28,14 @@ class HostError(BaseException):
 
 
 class Overdue(Exception):
-    """A call did not return in the time that it was given."""
+    """A call did not return in the time that it was given.
+
+    `cause` is what the last failure said, if the time went on retries. Else it is empty.
+    """
+
+    def __init__(self, cause: str = "") -> None:
+        super().__init__(cause)
+        self.cause = cause
 
 
 class Cancel:
@@ -83,7 +92,7 @@ class Timer:
             yield
         except Interrupted as interrupted:
             if interrupted.signal is None and self.now() < outer:
-                raise Overdue from None
+                raise Overdue(interrupted.cause) from None
             raise
         finally:
             self.deadline = outer

@@ -52,5 +52,9 @@ def together(
                         yield future.result()
         finally:
             abandoned.set()
+    if interruptions := [error for error in errors if isinstance(error, Interrupted)]:
+        first = interruptions[0]
+        first.cause = next((each.cause for each in interruptions if each.cause), "")
+        raise first
     if errors:
-        raise next((error for error in errors if isinstance(error, Interrupted)), errors[0])
+        raise errors[0]

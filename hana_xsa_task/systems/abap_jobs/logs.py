@@ -106,7 +106,8 @@ class Logs:
                         [call("JOB_SPOOLLIST_READ", id, STEP_NUMBER=number)], parse
                     )
             except (Failure, Overdue) as trouble:
-                why = getattr(trouble, "what", f"The lists took over {span(_SPOOL_PATIENCE)}.")
+                why = trouble.what if isinstance(trouble, Failure) else trouble.cause
+                why = why or f"The lists took over {span(_SPOOL_PATIENCE)}."
                 yield LogLine(type="SPOOL", text=f"{head} cannot be read. {why}")
                 continue
             whole = self._client.secrets.hide(whole)  # Half a secret would not be recognised.
