@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 
 from . import batch
 from .application_jobs_shapes import Document, Row, rows, rows_of
-from .messages import Rejection, Request, Response, Route, json_response
+from .messages import Rejection, Request, Response, Route, in_charset, json_response
 from .scenario import Action
 from .world import Job, World
 
@@ -35,7 +35,8 @@ def _nested(response: Response) -> Response:
 
 
 class ApplicationJobsApi:
-    def __init__(self, world: World, job_user: str) -> None:
+    def __init__(self, world: World, job_user: str, charset: str | None) -> None:
+        self._charset = charset
         self._world = world
         self._job_user = job_user
         self._routes: dict[str, tuple[Action, Callable[[Request], Response]]] = {
@@ -77,7 +78,7 @@ class ApplicationJobsApi:
         if not inner or not (route := self.route(inner)):
             malformed = _reject("/IWCOR/CX_OD_BAD_REQUEST", "The batch is malformed")
             return "other", lambda: malformed.response
-        return route[0], lambda: batch.sealed(route[1]())
+        return route[0], lambda: batch.sealed(in_charset(route[1](), self._charset))
 
     def _service_document(self, request: Request) -> Response:
         return json_response(200, {"d": {"EntitySets": ["JobHeaderSet", "JobTemplateSet"]}})

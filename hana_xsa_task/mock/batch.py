@@ -28,9 +28,9 @@ def sealed(inner: Response) -> Response:
         "Content-Type: application/http\r\ncontent-transfer-encoding: binary\r\n\r\n"
         f"HTTP/1.1 {inner.status} {responses[inner.status]}\r\n"
         + "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-        + f"\r\n{inner.body.decode()}"
+        + f"\r\n{inner.body.decode('latin-1')}"
     )
     if inner.status < 400:
         part = f"Content-Type: multipart/mixed; boundary=E1\r\n\r\n--E1\r\n{part}\r\n--E1--\r\n"
     body = f"--E0\r\n{part}\r\n--E0--\r\n"
-    return Response(202, body.encode(), {"Content-Type": "multipart/mixed; boundary=E0"})
+    return Response(202, body.encode("latin-1"), {"Content-Type": "multipart/mixed; boundary=E0"})

@@ -64,3 +64,17 @@ def json_response(status: int, document: Any, **headers: str) -> Response:
     if pieces:
         text = re.sub(r'\{"\\u0000": (\d+)\}', lambda found: pieces[int(found[1])], text)
     return Response(status, text.encode(), {"Content-Type": "application/json", **headers})
+
+
+def in_charset(response: Response, charset: str | None) -> Response:
+    """Return a JSON response in that charset. The letters that the charset lacks stay escaped."""
+    if not charset or response.headers.get("Content-Type") != "application/json":
+        return response
+
+    def unescaped(escape: re.Match[str]) -> str:
+        letter: str = json.loads(f'"{escape[0]}"')
+        return letter if letter > "\x9f" and letter.encode(charset, "ignore") else escape[0]
+
+    text = re.sub(r"\\u(?!d[89a-f])[0-9a-f]{4}|\\\\", unescaped, response.body.decode())
+    headers = response.headers | {"Content-Type": f"application/json; charset={charset}"}
+    return Response(response.status, text.encode(charset), headers)

@@ -193,6 +193,10 @@ class Scenario(_Model):
     token_life: Seconds = 43199
     sap_client: str = "100"
     session_life: Seconds | None = None
+    security_sessions: bool = True
+    secure_cookies: bool = False
+    single_sign_on: Literal["form", "redirect"] | None = None
+    charset: Literal["iso-8859-1", "iso-8859-2", "shift_jis", "utf-16"] | None = None
     url_limit: int = 8192
     clock_skew: Annotated[float, Field(ge=-1e8, le=1e8)] = 0
     date_lag: Annotated[float, Field(ge=-1e8, le=1e8)] = 0

@@ -81,6 +81,11 @@ class MockScheduler:
         self.service.abap_sessions.revoke_tokens()
         self.service.router_sessions.revoke_tokens()
 
+    def end_sessions(self) -> None:
+        """End every ABAP session, as an administrator can in SM05."""
+        with self.service.world():
+            self.service.abap_sessions.end_all()
+
     def credentials(self) -> dict[str, Any]:
         """The fields that reach this mock."""
         return {"base_url": self.url, "user": self.user, "password": self.password}

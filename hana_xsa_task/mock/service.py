@@ -13,7 +13,7 @@ from .application_jobs import ApplicationJobsApi
 from .background_jobs import JobTable
 from .gate import Gate
 from .jsonrpc import JsonRpcApi
-from .messages import Rejection, Request, Response, Route
+from .messages import Rejection, Request, Response, Route, in_charset
 from .scenario import Scenario
 from .sessions import Sessions
 from .world import World
@@ -24,21 +24,31 @@ _LOGON_FORM = (
     b'<html><title>Logon</title><form><input type="hidden" name="sap-system-login">'
     b'<input name="sap-user"><input type="password" name="sap-password"></form></html>'
 )
+_IDENTITY_PROVIDER = "https://idp.invalid/saml2/idp/sso"
+_SAML_FORM = (
+    f'<html><body onload="document.forms[0].submit()"><form method="POST" '
+    f'action="{_IDENTITY_PROVIDER}"><input type="hidden" name="SAMLRequest" value="PD94"></form>'
+).encode()
 
 
 class Service:
     def __init__(self, scenario: Scenario, clock: Clock) -> None:
         self._clock = clock
+        self._scenario = scenario
         self._skew = scenario.clock_skew
         self._date_lag = scenario.date_lag
         self._lock = threading.RLock()
         self._world = World(scenario, clock.wall() + self._skew)
         self.gate = Gate(scenario, self._world)
         self._job_scheduler = job_scheduler.JobSchedulerApi(self._world)
-        self._application_jobs = ApplicationJobsApi(self._world, scenario.job_user)
+        self._application_jobs = ApplicationJobsApi(
+            self._world, scenario.job_user, scenario.charset
+        )
         self._url_limit = scenario.url_limit
-        self.abap_sessions = Sessions(self._world, "SAP_SESSIONID_MCK", scenario.session_life)
-        self.router_sessions = Sessions(self._world, "JSESSIONID")
+        self.abap_sessions = Sessions(
+            self._world, "SAP_SESSIONID_MCK", scenario.session_life, secure=scenario.secure_cookies
+        )
+        self.router_sessions = Sessions(self._world, "JSESSIONID", secure=scenario.secure_cookies)
         self.background_jobs = JobTable(self._world, scenario)
         modules = Modules(self._world, scenario, self.background_jobs)
         self._jsonrpc = JsonRpcApi(modules, scenario, self.abap_sessions)
@@ -86,8 +96,15 @@ class Service:
         return self.router_sessions.serve(request, handle) if self._world.quirks.csrf else handle()
 
     def _at_abap(self, request: Request, handle: Callable[[], Response]) -> Response:
-        if self.gate.admits_to_abap(request):
-            return handle()
+        """Credentials are checked if they are offered. Without them, an open session will do."""
+        scenario = self._scenario
+        if scenario.single_sign_on and request.query.get("saml2") != "disabled":
+            if scenario.single_sign_on == "form":
+                return Response(200, _SAML_FORM, {"Content-Type": "text/html"})
+            return Response(302, b"", {"Location": f"{_IDENTITY_PROVIDER}?SAMLRequest=PD94"})
+        by_cookie = scenario.security_sessions and "authorization" not in request.headers
+        if self.abap_sessions.knows(request) if by_cookie else self.gate.admits_to_abap(request):
+            return in_charset(handle(), scenario.charset)
         status = 200 if self._world.quirks.refused_logon == "form" else 401
         return Response(status, _LOGON_FORM, {"Content-Type": "text/html"})
 

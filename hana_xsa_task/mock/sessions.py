@@ -9,6 +9,7 @@ from .messages import Rejection, Request, Response
 from .world import World
 
 _TIMED_OUT = b"<html><body><h1>400 Session timed out - please log in again</h1></body></html>"
+_TIMED_OUT_HEADERS = {"Content-Type": "text/html", "x-sap-icm-err-id": "ICMENOSESSION"}
 
 
 @dataclass
@@ -25,7 +26,10 @@ class _Session:
 class Sessions:
     """A session ends when it has been idle for `life` seconds, if that is given."""
 
-    def __init__(self, world: World, cookie: str, life: float | None = None) -> None:
+    def __init__(
+        self, world: World, cookie: str, life: float | None = None, *, secure: bool = False
+    ) -> None:
+        self._attributes = "; path=/" + "; secure" * secure
         self._world = world
         self._cookie = cookie
         self._life = life
@@ -35,6 +39,14 @@ class Sessions:
 
     def count(self) -> int:
         return sum(map(self._is_open, self._sessions.values()))
+
+    def knows(self, request: Request) -> bool:
+        """Whether the request has the cookie of a session that is open."""
+        session = self._sessions.get(self._id(request))
+        return session is not None and self._is_open(session)
+
+    def end_all(self) -> None:
+        self._sessions.clear()
 
     def serve(
         self, request: Request, handle: Callable[[], Response], *, needs_token: bool = True
@@ -47,9 +59,9 @@ class Sessions:
         if id not in self._sessions:
             id = os.urandom(12).hex()
             self._sessions[id] = _Session(self._world.now)
-            headers["Set-Cookie"] = f"{self._cookie}={id}; path=/"
+            headers["Set-Cookie"] = f"{self._cookie}={id}{self._attributes}"
         if not self._is_open(session := self._sessions[id]):
-            return Response(400, _TIMED_OUT, {"Content-Type": "text/html"})
+            return Response(400, _TIMED_OUT, dict(_TIMED_OUT_HEADERS))
         self.current = session
         session.used, offered = self._world.now, request.headers.get("x-csrf-token")
         if request.method == "GET" and (offered or "").lower() == "fetch":
