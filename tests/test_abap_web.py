@@ -6,7 +6,7 @@ import pytest
 
 from hana_xsa_task.mock import Quirks
 
-from .rig import ABAP, JOB
+from .rig import ABAP, JOB, SM37
 
 VALUES = [f"{number:010}" for number in range(200)]
 LONG = ("--data", json.dumps({"S_ORDER": VALUES}))
@@ -153,3 +153,65 @@ def test_a_batch_with_an_unclear_reply_is_sent_once(abap, fault):
     rig = abap()
     rig.fault(on="start", when="after", **fault)
     assert (rig.run(*LONG).code, rig.actions.count("start"), len(rig.executions)) == (0, 1, 1)
+
+
+on_abap = pytest.mark.parametrize("system", [ABAP, SM37])
+
+
+@on_abap
+def test_a_refused_logon_gets_advice_for_abap(over_http):
+    last = over_http().run(HANA_XSA_PASSWORD="wrong").last
+    assert ("SU01" in last, "service instance" in last) == (True, False)
+
+
+@on_abap
+@pytest.mark.parametrize("way", ["form", "redirect"])
+def test_single_sign_on_is_named_and_saml2_disabled_goes_with_every_request(over_http, way):
+    rig = over_http(scenario={"single_sign_on": way})
+    ran = rig.run()
+    assert (ran.code, len(rig.actions)) == (1, 1)
+    assert ("single sign-on" in ran.last, "Add saml2=disabled" in ran.last) == (True, True)
+    rig.mock.requests.clear()
+    assert rig.run("--base-url", f"{rig.mock.url}?sap-client=100&saml2=disabled").code == 0
+    assert {request.target.count("saml2=disabled") for _, request in rig.mock.requests} == {1}
+
+
+def test_saml2_disabled_is_not_advised_if_it_is_there(xsa):
+    rig = xsa(system=ABAP)
+    rig.fault(body='<html><input name="SAMLRequest"></html>')
+    last = rig.run("--base-url", f"{rig.mock.url}?saml2=disabled").last
+    assert ("SICF" in last, "Add saml2" in last) == (True, False)
+
+
+WORDS = {"iso-8859-1": "Größe", "iso-8859-2": "Błąd", "shift_jis": "完了表", "utf-16": "Größe完了"}
+
+
+@on_abap
+@pytest.mark.parametrize("charset", WORDS)
+def test_names_and_text_arrive_in_any_charset(xsa, system, charset):
+    name, log = WORDS[charset].upper(), " ".join(WORDS.values())
+    rig = xsa(system=system, scenario={"charset": charset}, name=name, runs=[{"log": log}])
+    assert [job["job_name"] for job in rig.cli("jobs", "--json").json["jobs"]] == [name]
+    ran = rig.cli("run", name)
+    assert (ran.code, log in ran.out, len(rig.executions)) == (0, True, 1)
+
+
+@pytest.mark.parametrize("charset", WORDS)
+@pytest.mark.parametrize("flags", [(), LONG], ids=["plain", "batch"])
+def test_a_warning_arrives_in_any_charset(xsa, charset, flags):
+    rig = xsa(system=ABAP, scenario={"charset": charset}, check_warning=WORDS[charset])
+    assert WORDS[charset] in rig.run("--dry-run", *flags).everything
+
+
+def test_utf_8_that_is_declared_as_latin_1_is_still_read(xsa):
+    rig = xsa(system=ABAP)
+    declared = {"Content-Type": "text/html; charset=ISO-8859-1"}
+    rig.fault(status=400, body="<p>Größe &#252;ber 完了</p>", headers=declared)
+    assert "Größe über 完了" in rig.run().last
+
+
+@on_abap
+def test_a_gateways_page_about_a_session_does_not_repeat_a_start(over_http):
+    rig = over_http()
+    rig.fault(on="start", when="after", status=400, body="<h1>Session timed out</h1>")
+    assert (rig.run().code, rig.actions.count("start"), len(rig.executions)) == (0, 1, 1)

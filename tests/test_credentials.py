@@ -46,6 +46,15 @@ def test_the_keyring_entry_has_the_client_but_not_the_language(xsa, vault):
     assert (rig.cli("logout", "--base-url", url, HANA_XSA_SYSTEM="").code, len(vault)) == (0, 1)
 
 
+@pytest.mark.parametrize("client", ["", "sap-client=100"])
+def test_saml2_disabled_makes_no_difference_to_the_keyring_entry(xsa, vault, client):
+    rig = xsa(system=ABAP)
+    url = f"{rig.mock.url}?{client}".rstrip("?")
+    vault[f"hana-xsa-task:{url}", rig.mock.user] = rig.mock.password
+    given = f"{rig.mock.url}?{client}&saml2=disabled&sap-language=EN"
+    assert rig.run("--base-url", given, **NO_PASSWORD).code == 0
+
+
 def test_login_does_not_trust_a_keyring_that_forgets(xsa, monkeypatch):
     monkeypatch.setattr(keyring.core, "_keyring_backend", null.Keyring())
     assert xsa().cli("login").code == 20
@@ -151,7 +160,10 @@ def test_a_key_and_a_user_of_equal_rank_are_ambiguous(xsa, with_key):
     assert with_key(rig, rig.mock.service_key(), "--user", "other").code == 20
 
 
-@given(st.text(min_size=1), st.sampled_from(list(FORMS.values())))
+@given(
+    st.from_regex(r"(?s)[^\ufeff\r\n](.*[^\r\n])?", fullmatch=True),
+    st.sampled_from(list(FORMS.values())),
+)
 def test_any_password_survives_any_form(password, form):
     assert service_key.parse(form(KEY | {"password": password})).password == password
 
@@ -229,3 +241,58 @@ def test_a_base_url_in_the_environment_does_not_draw_a_keys_token_to_another_hos
     assert other.run(**env).code == 0
     rig.run("--base-url", rig.mock.url, **env)
     assert rig.actions
+
+
+def test_a_byte_order_mark_and_line_ends_are_no_part_of_a_password(xsa, vault):
+    rig = xsa()
+    marked = f"\ufeff{rig.mock.password}\r\n\n"
+    assert rig.cli("login", HANA_XSA_PASSWORD=marked).code == 0
+    [(entry, stored)] = vault.items()
+    vault[entry] = marked
+    assert (stored, rig.run(**NO_PASSWORD).code) == (rig.mock.password, 0)
+    assert rig.run(HANA_XSA_PASSWORD="\ufeff\n").code == 20
+
+
+def key_with(rig, part, change):
+    """A service key of the kind that has this part, with that part changed."""
+    key = {"url": rig.mock.url, "user": rig.mock.user, "password": rig.mock.password}
+    key = rig.mock.service_key() if part.startswith("uaa.") else key
+    holder, name = key.get("uaa", key), part.removeprefix("uaa.")
+    holder[name] = change(holder[name])
+    return key
+
+
+@pytest.mark.parametrize(
+    "part", ["url", "user", "password", "uaa.url", "uaa.clientid", "uaa.clientsecret"]
+)
+def test_an_invisible_character_in_a_key_makes_no_difference_or_is_named(xsa, with_key, part):
+    rig = xsa()
+    assert with_key(rig, key_with(rig, part, lambda text: f"\ufeff{text}\r\n")).code == 0
+    ran = with_key(rig, key_with(rig, part, lambda text: f"{text}\u200b"))
+    is_secret = part.endswith(("password", "secret"))
+    assert (ran.code, "U+200B" in ran.last) == (1 if is_secret else 20, True)
+
+
+@pytest.mark.parametrize(
+    ("password", "hint"),
+    [("hush\xa0hush", "U+00A0"), (" hush", "begins with a space"), ("hush ", "ends with a space")],
+)
+def test_what_slipped_into_a_refused_password_is_named(over_http, password, hint):
+    ran = over_http().run(HANA_XSA_PASSWORD=password)
+    assert (ran.code, hint in ran.last, "hush" in ran.everything) == (1, True, False)
+    assert over_http(scenario={"password": password}).run().code == 0
+
+
+def test_a_password_that_is_not_text_exits_20(xsa, vault):
+    rig = xsa()
+    vault[f"hana-xsa-task:{rig.mock.url}", rig.mock.user] = "hush\udce4"
+    assert (rig.run(**NO_PASSWORD).code, rig.run(HANA_XSA_PASSWORD="hush\udce4").code) == (20, 20)
+
+
+def test_a_client_certificate_without_a_temporary_folder_is_explained(
+    xsa, with_key, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    uaa = {"clientid": "c", "certurl": KEY["url"], "certificate": "x", "key": "hush"}
+    ran = with_key(xsa(), {"url": KEY["url"], "uaa": uaa})
+    assert (ran.code, "TMPDIR" in ran.last) == (20, True)

@@ -21,6 +21,9 @@ UNCLEAR = {
     "redirect": {"when": "after", "status": 303},
     "a proxy's own 499": {"when": "after", "status": 499},
     "a gateway's 400": {"when": "after", "status": 400},
+    "a gateway's 401": {"when": "after", "status": 401},
+    "a gateway's 407": {"when": "after", "status": 407},
+    "a logon page": {"when": "after", "body": '<html><input type="password"></html>'},
     "a gateway's 403": {"when": "after", "status": 403},
     "a gateway's 405": {"when": "after", "status": 405},
     "closed, and late": {"drop": True, "takes_effect_after": 9},
@@ -193,6 +196,12 @@ def test_a_log_that_cannot_be_read_in_time_is_explained_in_saps_words(xsa, syste
     rig.fault(on="log", status=500, body=DUMP, times=None)
     ran = rig.run()
     assert (ran.code, "TSV_TNEW_PAGE_ALLOC_FAILED" in ran.last) == (0, True)
+
+
+def test_a_short_dump_that_is_named_far_down_the_page_is_shown(xsa):
+    rig = xsa(system=SM37)
+    rig.fault(on="log", status=500, body="<p>What has happened?</p>" * 50 + DUMP, times=None)
+    assert "TSV_TNEW_PAGE_ALLOC_FAILED" in rig.run().last
 
 
 def test_a_list_that_cannot_be_read_in_time_is_explained_in_saps_words(xsa):

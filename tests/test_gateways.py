@@ -7,6 +7,7 @@ import socketserver
 import threading
 from contextlib import contextmanager
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from requests.adapters import HTTPAdapter
@@ -15,7 +16,7 @@ from hana_xsa_task.mock import Fault, Quirks
 from hana_xsa_task.mock.server import _Handler
 from hana_xsa_task.transport import session
 
-from .rig import CRON, JOB
+from .rig import ABAP, CRON, JOB, SM37, XSA
 
 PAGES = {
     "HTML": "<html><head><title>No</title></head><h1>Not Allowed</h1></html>",
@@ -203,7 +204,123 @@ def test_a_proxy_that_cannot_reach_the_scheduler_is_tried_again(xsa):
     assert (len(asked) > 1, "503, Service Unavailable: the proxy" in ran.last) == (True, True)
 
 
-def test_a_login_that_the_proxy_refuses_mid_launch_is_not_repeated(xsa):
+@pytest.mark.parametrize("status", [401, 407])
+def test_a_login_that_is_refused_from_the_start_on_is_tried_once_more(over_http, status):
+    rig = over_http()
+    rig.fault(on="start", status=status, call=lambda: rig.fault(status=status, times=None))
+    assert rig.run("--json").json["outcome"] == "unknown"
+    assert len(rig.actions[rig.actions.index("start") :]) == 2
+
+
+def test_a_password_that_the_api_itself_refuses_at_the_start_is_not_tried_again(xsa):
     rig = xsa()
-    rig.fault(on="start", status=407)
+    rig.fault(on="start", call=lambda: setattr(rig.mock.scenario, "password", "new"))
     assert (rig.run("--json").json["outcome"], rig.actions[-1]) == ("not_started", "start")
+
+
+@pytest.mark.parametrize(
+    "page", [None, '{"error": "invalid_token", "error_description": "No"}', '{"message": "No"}']
+)
+def test_a_gateways_401_to_a_start_with_a_token_does_not_repeat_it(any_xsa, tmp_path, page):
+    rig = any_xsa()
+    (key := tmp_path / "key.json").write_text(json.dumps(rig.mock.service_key()))
+    rig.fault(on="start", when="after", status=401, body=page)
+    assert rig.run("--service-key", key).code == 0
+    assert (rig.actions.count("start"), len(rig.executions)) == (1, 1)
+
+
+@pytest.mark.parametrize("write", ["claim", "update", "delete"])
+def test_a_gateways_401_to_another_write_is_ridden_out(any_xsa, write):
+    rig = any_xsa(schedules=[CRON])
+    rig.fault(on=write, when="after", status=401)
+    ran = rig.run("--deactivate-recurring", "--json")
+    assert (ran.code, len(rig.executions), rig.claims) == (0, 1, [])
+    assert ran.json["switched_off"] == [rig.schedules[0].id]
+
+
+def test_a_gateways_401_to_the_copying_of_a_classic_job_is_ridden_out(sm37):
+    rig = sm37()
+    rig.fault(on="claim", when="after", status=401)
+    assert (rig.run().code, len(rig.executions)) == (0, 1)
+
+
+@pytest.mark.parametrize("system", [XSA, SM37])
+def test_a_401_to_every_write_is_given_up_at_the_second(xsa, system):
+    rig = xsa(system=system)
+    rig.fault(on="claim", status=401, times=None)
+    assert (rig.run().code, rig.writes) == (1, ["claim", "claim"])
+
+
+def test_a_secure_cookie_over_plain_http_is_named(xsa, system):
+    rig = xsa(system=system, quirks=Quirks(csrf=True), scenario={"secure_cookies": True})
+    ran = rig.run()
+    assert (ran.code, rig.executions) == (1, [])
+    assert all(word in ran.last for word in ("SESSIONID", "Secure", "HTTPS"))
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        "http://", "http://:3128", "http://[::1", "http://127.0.0.1:port", "127.0.0.1:99999",
+        "http://a..b:3128", "socks://MOCK", "ftp://MOCK", "http://me:hush#1@MOCK",
+        "http://me:1/hush@MOCK", "http://me:hush€@MOCK", "http://me:hush%ff@MOCK",
+    ],
+)  # fmt: skip
+def test_a_proxy_that_cannot_be_used_is_named_and_not_echoed(xsa, proxy):
+    rig, url = xsa(), ("--base-url", "https://scheduler.invalid")
+    proxy = proxy.replace("MOCK", rig.mock.url.removeprefix("http://"))
+    ran = rig.run(*url, "--log-level", "debug", HTTPS_PROXY=proxy)
+    assert (ran.code, "HTTPS_PROXY" in ran.last, "hush" in ran.everything) == (20, True, False)
+    assert rig.run(HTTP_PROXY=proxy, NO_PROXY="127.0.0.1").code == 0
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Date": "Fri, 31 Dec 9999 23:59:59 GMT"},
+        {"Date": "Mon, 01 Jan 99999999999999999999 00:00:00 GMT"},
+        {"Date": "Mon, 01 Jan 2031 00:00:00 +9999"},
+        {"Date": "Montag, 3. März"},
+        {"Set-Cookie": 'größe="ä ö"; Max-Age=x; Expires=Fri, 31 Dec 99999 23:59:59 GMT'},
+        {"Set-Cookie": "=;;="},
+        {"Content-Type": "application/json; charset=base64"},
+        {"Content-Type": 'application/json; charset="größe"'},
+        {"Content-Type": "application/json; charset=undefined"},
+        {"Retry-After": "²", "Throttling": "ÿ", "Location": "http://[", "Server": "Größe"},
+    ],
+    ids=str,
+)
+def test_odd_headers_make_no_difference(xsa, system, headers):
+    rig = xsa(system=system, schedules=[CRON])
+    rig.fault(on="list", headers=headers)
+    rig.fault(on="read", headers=headers)
+    assert (rig.run().code, len(rig.executions)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Content-Encoding": "gzip"}, {"Content-Length": "1, 2"}, {"X-CSRF-Token": "\xa0größe"}],
+    ids=str,
+)
+def test_headers_that_spoil_every_reply_are_no_fault_of_ours(xsa, system, headers):
+    rig = xsa(system=system)
+    rig.fault(headers=headers, times=None)
+    assert "unexpected" not in rig.run("--outage-timeout", "5").last
+
+
+def test_a_limit_on_threads_is_named(xsa, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    rig = xsa()
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert "may not start another thread" in rig.run().last
+
+
+def test_an_application_job_runs_for_a_user_without_a_home(xsa, monkeypatch):
+    def homeless():
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.setattr(Path, "home", homeless)
+    ran = xsa(system=ABAP).run()
+    assert (ran.code, "no home folder" in ran.err) == (0, True)

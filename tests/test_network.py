@@ -108,6 +108,12 @@ def test_a_peer_that_wants_a_client_certificate_is_named_at_once(xsa, version):
     assert "client certificate" in last
 
 
+def test_a_key_log_file_that_cannot_be_written_is_named(over_tls, tmp_path):
+    rig, authority = over_tls()
+    ran = rig.run("--ca-bundle", authority, SSLKEYLOGFILE=str(tmp_path / "gone" / "keys"))
+    assert (ran.code, "SSLKEYLOGFILE" in ran.last) == (20, True)
+
+
 def test_tls_to_a_plain_port_is_explained(xsa):
     rig = xsa()
     assert "does not speak TLS" in rig.run("--base-url", rig.mock.url.replace("http", "https")).last

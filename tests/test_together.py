@@ -1,12 +1,15 @@
 """Independent requests go out together. These tests need the real clock."""
 
+import json
 import threading
 import time
 from itertools import pairwise
 
+import pytest
+
 from hana_xsa_task import Launch, connect
 
-from .rig import CRON, JOB
+from .rig import ABAP, CRON, JOB, SM37
 
 OTHERS = {"jobs": [{"name": f"job{n:02}", "schedules": [CRON] * 2} for n in range(20)]}
 
@@ -77,3 +80,77 @@ def test_a_change_that_stops_halfway_reports_all_that_it_did(xsa):
         done = session.deactivate(JOB)
     assert "was not switched" in done.error
     assert done.deactivated == [each.id for each in rig.schedules if not each.active]
+
+
+on_abap = pytest.mark.parametrize("system", [ABAP, SM37])
+
+
+def after_some_listings(rig, change):
+    """Make a change in the middle of `status`. Returns a function that lists the logons since."""
+    earlier = []
+
+    def call():
+        with rig.mock.service.world():
+            change()
+            earlier.extend(rig.mock.requests)
+
+    def logons():
+        since = rig.mock.requests[len(earlier) :]
+        return [action for action, request in since if "authorization" in request.headers]
+
+    rig.fault(on="list", skip=4, call=call)
+    return logons
+
+
+@on_abap
+@pytest.mark.parametrize("sessions", [True, False])
+def test_an_abap_system_that_begins_to_refuse_gets_one_bad_logon(over_http, monkeypatch, sessions):
+    rig, refused = over_http(real=True, scenario=OTHERS | {"security_sessions": sessions}), []
+    gate = rig.mock.service.gate
+    usual = gate.admits
+
+    def admits(request):
+        if not (admitted := usual(request)) and "authorization" in request.headers:
+            refused.append(request)
+        return admitted
+
+    def lock_user():
+        rig.mock.scenario.password = "new"
+        rig.mock.end_sessions()
+
+    monkeypatch.setattr(gate, "admits", admits)
+    rig.fault(on="list", skip=4, call=lock_user)
+    rig.fault(on="list", times=None, delay=0.05)
+    ran = rig.cli("status")
+    assert (ran.code, "SU01" in ran.err, len(refused)) == (1, True, 1)
+
+
+@on_abap
+def test_when_the_session_ends_one_request_logs_on_and_the_rest_stay_parallel(over_http):
+    rig = over_http(real=True, scenario=OTHERS)
+    logons = after_some_listings(rig, rig.mock.end_sessions)
+    counts = count_in_flight(rig, on="list")
+    ran = rig.cli("status", "--json")
+    assert (ran.code, len(ran.json["jobs"]), "warning" in ran.err) == (0, 21, False)
+    assert (len(logons()), logons()[-1], max(counts[-8:]) > 1) == (2, "logoff", True)
+    assert rig.mock.open_sessions == 0
+
+
+@on_abap
+def test_an_abap_system_that_wants_the_password_with_every_request_is_read(xsa, system):
+    rig = xsa(real=True, system=system, scenario=OTHERS | {"security_sessions": False})
+    ran = rig.cli("status", "--json")
+    assert (ran.code, len(ran.json["jobs"]), "warning" in ran.err) == (0, 21, False)
+    assert sum("authorization" not in request.headers for _, request in rig.mock.requests) <= 24
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_client_secret_that_is_refused_among_parallel_requests_is_sent_once(
+    xsa, tmp_path, status
+):
+    rig = xsa(real=True, scenario=OTHERS)
+    (key := tmp_path / "key.json").write_text(json.dumps(rig.mock.service_key()))
+    rig.fault(on="list", call=rig.mock.revoke_tokens)
+    rig.fault(on="list", times=None, delay=0.05)
+    rig.fault(on="token", skip=1, times=None, status=status, delay=0.1)
+    assert (rig.cli("status", "--service-key", key).code, rig.actions.count("token")) == (1, 2)

@@ -1,63 +1,145 @@
 """The habits of ABAP's web server, whatever the service: logon pages, sessions and tokens."""
 
 import re
+import threading
 from contextlib import suppress
 
-from ..model.errors import Failure
+from ..model.errors import Failure, LoginRefused, Unavailable
+from ..output.text import ref
 from ..timing.timer import Interrupted
+from ..transport import replies
 from ..transport.client import Client
 from ..transport.csrf import Csrf
-from ..transport.replies import asks_to_wait
 from ..transport.wire import Reply
 
 _LOGOFF = "/sap/public/bc/icf/logoff"
 _TIME_TO_LOG_OFF = 1
-_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<")
-_LOGON_FORM = re.compile(rb"""sap-system-login|SAMLRequest|type=["']?password""", re.IGNORECASE)
-_NO_SESSION = re.compile(rb"ICMENOSESSION|session timed out", re.IGNORECASE)
+_SESSION_COOKIE = "SAP_SESSIONID"
+_LOGON_FORM = re.compile(r"""sap-system-login|type=["']?password""", re.IGNORECASE)
+_SAML_FORM = re.compile("SAMLRequest", re.IGNORECASE)
+_SAML_ADDRESS = re.compile(r"SAMLRequest=|/saml2?\b", re.IGNORECASE)
+_NO_SESSION = re.compile(r"ICMENOSESSION|session timed out", re.IGNORECASE)
+_LOGON_ADVICE = (
+    "Check the user, the password and sap-client. Have the user unlocked if it is locked or its "
+    "password has expired: in SU01 or, in the cloud, in Maintain Communication Users."
+)
 
 
 class AbapWeb:
-    """Returns replies of any status, for the client to accept. `root` hands out CSRF tokens."""
+    """Sends requests to one ABAP service, and returns their replies for the client to accept.
+
+    `root` hands out CSRF tokens. Every request that carries the password is a logon, and a few
+    bad ones lock the user. So requests that go out together carry only the session's cookie, and
+    take turns if they need the password.
+    """
 
     def __init__(self, client: Client, root: str, csrf: type[Csrf] = Csrf) -> None:
         self._client = client
         self._csrf = csrf(client, self._send, root, expected=True)
-        self._in_session = self._told_to_wait = False
+        self._has_cookies = self._has_session = self._told_to_wait = False
+        self._logging_on = threading.Lock()
+        self._logons = 0
+        self._useless_logons: set[int] = set()
+        """The numbers of the logons whose session was turned away, since one was last accepted."""
 
     def get(self, path: str) -> Reply:
-        return self._send("GET", path, None, {})
+        return self._send("GET", path, None, {}, writes=False)
 
     def post(
-        self, path: str, body: str | None = None, headers: dict[str, str] | None = None
+        self,
+        path: str,
+        body: str | None = None,
+        headers: dict[str, str] | None = None,
+        *,
+        writes: bool = True,
     ) -> Reply:
-        """Carried out at most once."""
-        return self._csrf.write("POST", path, body, headers)
+        """Make a request that is carried out at most once, unless `writes` is False."""
+        return self._csrf.write("POST", path, body, headers, writes=writes)
 
     def close(self) -> None:
         """A session that is left open holds memory on the server until it times out."""
-        if self._in_session and not self._told_to_wait:
+        if self._has_cookies and not self._told_to_wait:
             self._log_off()
         self._forget_session()
         self._client.close()
 
-    def _send(self, method: str, path: str, body: str | None, headers: dict[str, str]) -> Reply:
-        reply = self._client.send(method, path, body, headers)
-        if _has_expired(reply):  # The web server has passed nothing on to the service.
-            self._forget_session()
-            reply = self._client.send(method, path, body, headers)
-        if reply.status == 200 and _PAGE.match(reply.body) and _LOGON_FORM.search(reply.body):
-            raise self._client.lock_out(
-                f"{self._client.host} refused {self._client.who}: it answered with a logon page.",
-                "Check the user, the password and sap-client, and that the user is not locked.",
-                unclear=True,
+    def _send(
+        self, method: str, path: str, body: str | None, headers: dict[str, str], *, writes: bool
+    ) -> Reply:
+        timer = self._client.timer
+        if not timer.scope.branch:  # No other request is under way.
+            return self._send_with_logon(method, path, body, headers, writes=writes)
+        while True:
+            logon = self._logons
+            # A write needs the password: if its session were turned away, it would be in doubt.
+            if not writes and self._can_share_session():
+                reply = self._client.send_without_credentials(method, path, body, headers)
+                if not self._wants_logon(reply):
+                    self._useless_logons.clear()
+                    self._told_to_wait = replies.asks_to_wait(reply)
+                    return reply
+                self._useless_logons.add(logon)
+            with timer.holding(self._logging_on):
+                has_new_session = self._logons != logon and self._can_share_session()
+                if writes or not has_new_session:
+                    return self._send_with_logon(method, path, body, headers, writes=writes)
+
+    def _can_share_session(self) -> bool:
+        """Two sessions in a row that are turned away show that each request needs the password."""
+        return self._has_session and len(self._useless_logons) < 2
+
+    def _send_with_logon(
+        self, method: str, path: str, body: str | None, headers: dict[str, str], *, writes: bool
+    ) -> Reply:
+        def send() -> Reply:
+            return self._client.send(
+                method, path, body, headers, writes=writes, refusal_in=self._refusal_in
             )
-        self._in_session |= "set-cookie" in reply.headers
-        self._told_to_wait = asks_to_wait(reply)
+
+        reply = send()
+        if _session_has_ended(reply):
+            self._forget_session()
+            # Only SAP's own error id shows that nothing was passed on to the service.
+            if writes and not _names_ended_session(reply):
+                what = f"400, Bad Request: {self._client.host} says that the session has ended."
+                raise Unavailable(what, "Check any gateway's session handling.", unclear=True)
+            reply = send()
+        self._has_cookies |= "set-cookie" in reply.headers
+        self._has_session |= _SESSION_COOKIE in reply.headers.get("set-cookie", "")
+        self._told_to_wait = replies.asks_to_wait(reply)
+        self._logons += 1
         return reply
 
+    def _wants_logon(self, reply: Reply) -> bool:
+        """Whether ABAP, or a gateway, has turned away a request that came without the password."""
+        is_forbidden = reply.status == 403 and not (
+            replies.wants_token(reply) or replies.is_the_apis_own(reply)
+        )
+        is_redirect = 300 <= reply.status < 400
+        return bool(
+            is_forbidden or is_redirect or _session_has_ended(reply) or self._refusal_in(reply)
+        )
+
+    def _refusal_in(self, reply: Reply) -> LoginRefused | None:
+        client, page = self._client, _page(reply) if reply.status < 500 else ""
+        refused = f"{client.host} refused {client.who}"
+        target = reply.headers.get("location", "") if 300 <= reply.status < 400 else ""
+        if _SAML_FORM.search(page) or _SAML_ADDRESS.search(target):
+            advice = f"Add saml2=disabled to the query of {ref('base_url')}."
+            if "saml2=disabled" in client.query:
+                advice = (
+                    "It does so in spite of saml2=disabled. Have logon with a password allowed "
+                    "for this service, in SICF and at any gateway."
+                )
+            return LoginRefused(f"{refused}: it asks for single sign-on with SAML.", advice)
+        if reply.status == 401:
+            return LoginRefused(f"401, Unauthorized: {refused}.", _LOGON_ADVICE)
+        if reply.status == 200 and _LOGON_FORM.search(page):
+            return LoginRefused(f"{refused}: it answered with a logon page.", _LOGON_ADVICE)
+        return None
+
     def _forget_session(self) -> None:
-        self._in_session = False
+        self._has_cookies = self._has_session = False
         self._csrf.forget()
         self._client.forget_cookies()
 
@@ -74,8 +156,20 @@ class AbapWeb:
             timer.deadline, timer.winding_down = before
 
 
-def _has_expired(reply: Reply) -> bool:
+def _page(reply: Reply) -> str:
+    """Return the reply's text if it is HTML. The service's own JSON may quote anything."""
+    return replies.text(reply) if replies.text(reply, 1024).lstrip().startswith("<") else ""
+
+
+def _names_ended_session(reply: Reply) -> bool:
+    """Whether the reply has the error id of SAP's web server for a session that has ended."""
+    return "ICMENOSESSION" in map(reply.headers.get, ("sap-err-id", "x-sap-icm-err-id"))
+
+
+def _session_has_ended(reply: Reply) -> bool:
     """The service's own errors are JSON, and may speak of some other session."""
-    named = "ICMENOSESSION" in map(reply.headers.get, ("sap-err-id", "x-sap-icm-err-id"))
-    worded = not reply.body.lstrip().startswith(b"{") and _NO_SESSION.search(reply.body)
-    return reply.status == 400 and bool(named or worded)
+    if reply.status != 400:
+        return False
+    words = replies.text(reply).lstrip()
+    says_so = not words.startswith("{") and _NO_SESSION.search(words)
+    return _names_ended_session(reply) or bool(says_so)

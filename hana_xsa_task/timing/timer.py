@@ -1,9 +1,10 @@
 """Every wait goes through a Timer, so that a cancel or a time limit can end it."""
 
+import errno
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from .clock import SLICE, Clock
@@ -112,8 +113,25 @@ class Timer:
             self.check()
         self.check()
 
+    @contextmanager
+    def holding(self, lock: threading.Lock) -> Iterator[None]:
+        """Hold a lock. A cancel or the deadline ends the wait for it, before anything is sent."""
+        try:
+            while not lock.acquire(timeout=SLICE):
+                self.check()
+        except Interrupted as interrupted:
+            interrupted.unclear = False
+            raise
+        try:
+            yield
+        finally:
+            lock.release()
+
     def call(self, work: Callable[[], T], timeout: float) -> T:
-        """Wait for something that blocks. If the wait ends early, `work` may still be going on."""
+        """Wait for something that blocks. If the wait ends early, `work` may still be going on.
+
+        Raises OSError if no thread can be started, as at a container's limit on processes.
+        """
         results: list[T] = []
         errors: list[Exception] = []
 
@@ -126,7 +144,10 @@ class Timer:
         self.check()
         end = self.now() + timeout
         worker = threading.Thread(target=attempt, daemon=True)
-        worker.start()
+        with suppress(RuntimeError):
+            worker.start()
+        if worker.ident is None:
+            raise OSError(errno.EAGAIN, "this process may not start another thread")
         while True:
             with only_waiting():
                 worker.join(min(SLICE, end - self.now()))

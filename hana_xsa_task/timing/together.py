@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from ..model.errors import Failure
 from .clock import SLICE
 from .timer import Interrupted, Timer, only_waiting
 
@@ -42,7 +43,12 @@ def together(
         try:
             while begun or (todo and not errors):
                 while todo and not errors and len(busy) < width():
-                    begun.append(pool.submit(branch, todo.popleft()))
+                    try:
+                        begun.append(pool.submit(branch, todo.popleft()))
+                    except RuntimeError:
+                        advice = "Raise its limit on processes or on memory."
+                        what = "This process may not start another thread."
+                        raise Failure(what, advice, unclear=True) from None
                     busy.add(begun[-1])
                 with only_waiting():
                     done, busy = wait(busy, SLICE, FIRST_COMPLETED)

@@ -1,12 +1,15 @@
 """The ways of proving who we are: a password with every request, or an OAuth token."""
 
 import base64
+import math
 import re
+import threading
 from typing import Any
 from urllib.parse import urlencode
 
 from ..model.errors import Failure, LoginRefused
 from ..output.redaction import Secrets
+from ..output.text import invisible_character
 from .client import Client
 from .failures import Refused, before_sending
 
@@ -16,6 +19,7 @@ class Basic:
 
     def __init__(self, user: str, password: str | None, secrets: Secrets) -> None:
         self.who = f"user {user}"
+        self.hint = _hint("password", password)
         self._headers = {}
         if password is not None:
             encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
@@ -33,6 +37,8 @@ class Basic:
 class OAuth:
     """Client-credentials tokens from `issuer`, each replaced when a fifth of its life is left."""
 
+    hint = ""
+
     def __init__(self, issuer: Client, client_id: str, secret: str | None) -> None:
         self.who = f"the token of client {client_id}"
         self._issuer = issuer
@@ -41,34 +47,65 @@ class OAuth:
             form["client_secret"] = secret
             issuer.secrets.add(secret)
         self._form = urlencode(form)
+        self._secret_hint = _hint("client secret", secret)
         self._token = ""
-        self._good_until = 0.0
+        self._good_until = -math.inf
+        self._fetching = threading.Lock()
+        self._refusal: LoginRefused | None = None
 
     def headers(self) -> dict[str, str]:
-        if not self._token or self._issuer.timer.now() >= self._good_until:
-            with before_sending():
+        """Of requests that go out together, only one fetches the token."""
+        with before_sending(), self._issuer.timer.holding(self._fetching):
+            if self._refusal:
+                raise self._refusal
+            if self._issuer.timer.now() >= self._good_until:
                 self._fetch()
-        return {"Authorization": f"Bearer {self._token}"}
+            return {"Authorization": f"Bearer {self._token}"}
 
     def renew(self) -> bool:
-        self._token = ""
+        self._good_until = -math.inf
         return True
 
     def _fetch(self) -> None:
         asked = self._issuer.timer.now()
         form = {"Content-Type": "application/x-www-form-urlencoded"}
         try:
-            self._token, life = self._issuer.once("POST", "/oauth/token", _token, self._form, form)
-        except Refused as refused:  # Not to be taken for the scheduler's answer.
-            kind = LoginRefused if refused.status in (400, 403) else Failure
-            raise kind(refused.what, "Check the uaa part of the service key.") from None
+            self._token, life = self._issuer.once(
+                "POST", "/oauth/token", _token, self._form, form, writes=False
+            )
+        except (LoginRefused, Refused) as refused:  # Not to be taken for the scheduler's answer.
+            advice = refused.advice
+            if isinstance(refused, Refused):
+                advice = "Check the uaa part of the service key."
+                if refused.status not in (400, 403):
+                    raise Failure(refused.what, advice) from None
+            self._refusal = LoginRefused(refused.what, f"{self._secret_hint} {advice}".lstrip())
+            raise self._refusal from None
         finally:
             self._issuer.close()
         self._issuer.secrets.add(self._token)
         self._good_until = asked + 0.8 * life
 
 
+def without_file_marks(secret: str) -> str:
+    """Return a password or secret without a leading byte order mark or trailing line ends.
+
+    Files and secret stores add these, and nobody can type them into a password.
+    """
+    return secret.lstrip("\ufeff").rstrip("\r\n")
+
+
+def _hint(name: str, secret: str | None) -> str:
+    """Say what may have slipped into a secret as it was copied, and nothing else of it."""
+    if character := invisible_character(secret or ""):
+        return f"The {name} holds an invisible character, {character}."
+    if secret and secret != secret.strip():
+        return f"The {name} {'begins' if secret[0].isspace() else 'ends'} with a space."
+    return ""
+
+
 def _token(reply: Any) -> tuple[str, float]:
     if not re.fullmatch(r"[!-~]+", reply["access_token"]):
         raise ValueError("not a token")
-    return reply["access_token"], float(reply.get("expires_in", "inf"))
+    life = reply.get("expires_in")
+    return reply["access_token"], math.inf if life is None else float(life)

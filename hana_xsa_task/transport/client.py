@@ -6,12 +6,13 @@ from typing import Any, Protocol, TypeVar
 from pydantic import ValidationError
 
 from .. import __version__
-from ..model.errors import LoginRefused, Unavailable
+from ..model.errors import Failure, LoginRefused, Unavailable
 from ..output.diagnostics import Log
 from ..output.text import ref
 from ..timing.retries import with_retries
 from ..timing.together import MOST_AT_ONCE, together
 from . import replies
+from .failures import Refused
 from .spacing import Spacing
 from .wire import Reply, Wire
 
@@ -19,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 FIRST_CONTACT = 20
+_WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _HEADERS = {
     "Accept": "application/json",
     "User-Agent": f"hana-xsa-task/{__version__}",
@@ -27,7 +29,14 @@ _HEADERS = {
 }
 
 
+RefusalIn = Callable[[Reply], LoginRefused | None]
+"""Returns the refusal of our credentials that a reply stands for, or None if it is none."""
+
+
 class Auth(Protocol):
+    hint: str
+    """What looks wrong with the password or secret, for the message when it is refused."""
+
     @property
     def who(self) -> str:
         """Whose credentials these are, for messages."""
@@ -43,7 +52,7 @@ class Client:
 
     def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float, *, insecure: bool):
         self.host, self.timer, self.who = wire.host, wire.timer, auth.who
-        self.address = wire.address
+        self.address, self.query = wire.address, wire.query
         self.secrets, self.warn = log.secrets, log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
@@ -56,6 +65,8 @@ class Client:
         self._outage_timeout = outage_timeout
         self._known = False
         self._locked_out: LoginRefused | None = None
+        self._login_works = False  # A request has succeeded since the last refused login.
+        self._last_write_was_refused = False
         # A gap delays the start after its last check, so it must be small beside a claim's life.
         self._spacing = Spacing(self.timer, longest=wire.timeout / 10)
         self._offset = self.timer.clock.wall() - self.timer.now()
@@ -82,32 +93,50 @@ class Client:
         read: Callable[[Any], T],
         body: str | None = None,
         headers: dict[str, str] | None = None,
+        *,
+        writes: bool | None = None,
     ) -> T:
         """Make a request once. `read` gets the reply's JSON, and raises if it makes no sense."""
-        return self.parse(self.send(method, path, body, headers), read)
+        return self.parse(self.send(method, path, body, headers, writes=writes), read)
 
     def send(
-        self, method: str, path: str, body: str | None = None, headers: dict[str, str] | None = None
+        self,
+        method: str,
+        path: str,
+        body: str | None = None,
+        headers: dict[str, str] | None = None,
+        *,
+        writes: bool | None = None,
+        refusal_in: RefusalIn | None = None,
     ) -> Reply:
-        """Make a request once, and return any reply but a refused login."""
-        if self._locked_out:  # More bad logins could lock the user.
-            raise LoginRefused(self._locked_out.what, self._locked_out.advice)
+        """Make a request that is carried out at most once. Return any reply but a refused login.
+
+        `writes` says whether it changes anything. By default, every method but GET does.
+        """
+        writes = method != "GET" if writes is None else writes
         try:
-            reply = self._send(method, path, body, headers or {})
-            if reply.status == 401 and self._auth.renew():
-                reply = self._send(method, path, body, headers or {})
-        except LoginRefused as refused:
-            self._locked_out = refused
-            raise
-        if reply.status == 401:
-            raise self.lock_out(
-                f"401, Unauthorized: {self.host} refused {self.who}.",
-                "Check the service instance's credentials.",
-            )
-        limited = replies.asks_to_wait(reply)
-        strained = limited or reply.headers.get("throttling", "0") != "0"
-        self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
-        self._known |= limited
+            reply = self._send(method, path, body, headers or {}, self._auth.headers)
+            # A gateway can answer 401 after it has passed the request on.
+            in_doubt = writes and reply.status == 401 and not replies.is_the_apis_own(reply)
+            if reply.status == 401 and self._auth.renew() and not in_doubt:
+                reply = self._send(method, path, body, headers or {}, self._auth.headers)
+        except LoginRefused as refused:  # By a proxy or the token service.
+            raise self._after_refusal(refused, in_doubt=writes and refused.unclear) from None
+        if refusal := (refusal_in or self._refusal_in)(reply):
+            refusal.advice = f"{self._auth.hint} {refusal.advice}".lstrip()
+            in_doubt = writes and not replies.is_the_apis_own(reply)
+            raise self._after_refusal(refusal, in_doubt=in_doubt)
+        if writes:
+            self._last_write_was_refused = False
+        self._note_load(reply)
+        return reply
+
+    def send_without_credentials(
+        self, method: str, path: str, body: str | None, headers: dict[str, str]
+    ) -> Reply:
+        """Make a request that only the session's cookie vouches for, and return any reply."""
+        reply = self._send(method, path, body, headers, dict)
+        self._note_load(reply)
         return reply
 
     def accept(self, reply: Reply) -> Reply:
@@ -123,15 +152,10 @@ class Client:
         document = replies.document(self.accept(reply), consume=True)
         try:
             result = read(document)
-        except (ValueError, TypeError, LookupError, RecursionError) as error:
+        except _WRONG_SHAPE as error:
             raise self._unreadable(document, error) from None
-        self._known = True
+        self._known = self._login_works = True
         return result
-
-    def lock_out(self, what: str, advice: str, *, unclear: bool = False) -> LoginRefused:
-        """Send nothing from now on. Returns the failure to raise."""
-        self._locked_out = LoginRefused(what, advice, unclear=unclear)
-        return self._locked_out
 
     def with_retries(self, request: Callable[[], T], patience: float | None = None) -> T:
         """Repeat `request` while the server is unavailable, for `patience` seconds if given."""
@@ -149,25 +173,70 @@ class Client:
     def _width(self) -> int:
         return MOST_AT_ONCE if self._known and not self._spacing.gap else 1
 
+    def withheld_cookies(self) -> list[str]:
+        return self._wire.withheld_cookies()
+
     def forget_cookies(self) -> None:
         self._wire.forget_cookies()
 
     def close(self) -> None:
         self._wire.close()
 
-    def _send(self, method: str, path: str, body: str | None, extra: dict[str, str]) -> Reply:
+    def _refusal_in(self, reply: Reply) -> LoginRefused | None:
+        if reply.status != 401:
+            return None
+        what = f"401, Unauthorized: {self.host} refused {self.who}."
+        return LoginRefused(what, "Check the service instance's credentials.")
+
+    def _after_refusal(self, refusal: LoginRefused, *, in_doubt: bool) -> Failure:
+        """Return the failure to raise. Usually nothing is sent from now on, or the user is locked.
+
+        If the refusal leaves a write in doubt and the login worked just before, the caller may
+        go on, to find out what became of the write. A second refusal in a row is final.
+        """
+        refusal.unclear = in_doubt
+        login_worked, self._login_works = self._login_works, False
+        if not (in_doubt and login_worked):
+            self._locked_out = self._locked_out or refusal
+            return refusal
+        # Only the first such write is worth another try, where the caller knows that to be safe.
+        kind = Refused if self._last_write_was_refused else Unavailable
+        self._last_write_was_refused = True
+        what = f"{refusal.what} That may be a gateway's reply, after the request took effect."
+        return kind(what, refusal.advice, unclear=True)
+
+    def _note_load(self, reply: Reply) -> None:
+        limited = replies.asks_to_wait(reply)
+        strained = limited or reply.headers.get("throttling", "0") != "0"
+        self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
+        self._known |= limited
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        body: str | None,
+        extra: dict[str, str],
+        credentials: Callable[[], dict[str, str]],
+    ) -> Reply:
         def request() -> Reply:
+            self._check_login()  # Another request may have been refused while this one waited.
             headers = dict(_HEADERS)
             if body is not None:
                 headers["Content-Type"] = "application/json"
-            headers |= extra | self._auth.headers()
+            headers |= extra | credentials()
             return self._wire.send(method, path, headers, None if body is None else body.encode())
 
+        self._check_login()
         reply = self._spacing.send(request, writing=method != "GET")
         if self.listener:
             self.listener(path, reply)
         self._log.debug("request", method=method, path=path, status=reply.status)
         return reply
+
+    def _check_login(self) -> None:
+        if self._locked_out:
+            raise LoginRefused(self._locked_out.what, self._locked_out.advice)
 
     def _unreadable(self, document: Any, error: Exception) -> Unavailable:
         why = "not JSON" if document is None else "not of the expected shape"

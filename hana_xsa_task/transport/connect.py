@@ -16,7 +16,7 @@ from ..settings.files import read_text
 from ..settings.values import is_loopback
 from ..timing.timer import Timer
 from . import service_key, tls
-from .auth import Basic, OAuth
+from .auth import Basic, OAuth, without_file_marks
 from .client import Auth, Client
 from .service_key import Login
 from .vault import OTHER_WAYS, Vault
@@ -34,7 +34,8 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
         raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
     if "?" in (fields.base_url or "") and fields.system == "job-scheduler":
         cause = f"must have no query when {ref('system')} is job-scheduler"
-        raise Invalid(base_url=f"{cause}; sap-client and sap-language are for ABAP systems")
+        advice = "sap-client, sap-language and saml2 are for ABAP systems"
+        raise Invalid(base_url=f"{cause}; {advice}")
     if fields.service_key is not None:
         login = _from_key(fields, timer, caller)
     else:
@@ -54,6 +55,11 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
             except ssl.SSLError:
                 cause = "its uaa.certificate and uaa.key are not a matching pair in PEM form"
                 raise Invalid(service_key=cause) from None
+            except OSError as error:
+                raise Invalid(
+                    service_key="its certificate must pass through a temporary file, and none can "
+                    f"be written ({error.strerror}); set TMPDIR to a writable folder"
+                ) from None
         auth = OAuth(client(login.issuer, context, auth), login.user, login.password)
     if fields.insecure:
         log.warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
@@ -82,8 +88,10 @@ def _from_fields(fields: Connection, timer: Timer, prompt: Prompt | None) -> Log
         password = None
     if not password and prompt:
         password = prompt(vault.account)
-    if not password:
+    if not (password := without_file_marks(password or "")):
         raise Invalid(password=f"is required; store it with `hana-xsa-task login`, or {OTHER_WAYS}")
+    if password.encode(errors="replace").decode() != password:
+        raise Invalid(password="is not text in this terminal's or keyring's encoding")
     return Login(url, user, password)
 
 

@@ -1,8 +1,11 @@
 """What a reply means: its JSON, its time, or the failure that it stands for."""
 
+import codecs
+import html
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timezone
 from email.utils import parsedate_to_datetime
 from http.client import responses
@@ -16,6 +19,27 @@ from .failures import Refused
 from .wire import Reply
 
 _MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE | re.ASCII)
+# Servers and gateways name these by default, also for a reply that is in UTF-8.
+_DEFAULT_CHARSETS = ("ascii", "iso8859-1", "cp1252")
+_RUNTIME_ERROR = re.compile(r"(?<![\w/])[A-Z]{2,20}(_[A-Z0-9]{1,20}){1,6}\b")
+_YEAR_2200 = 7_258_118_400
+
+
+def text(reply: Reply, limit: int | None = None) -> str:
+    """Return the body, or its first `limit` bytes, in the charset that it declares or in UTF-8."""
+    body = reply.body if limit is None else reply.body[:limit]
+    declared = _CHARSET.search(reply.headers.get("content-type", ""))
+    if declared and not body.startswith(codecs.BOM_UTF8):
+        with suppress(LookupError, ValueError):
+            charset = codecs.lookup(declared[1]).name
+            if charset in _DEFAULT_CHARSETS:
+                with suppress(UnicodeDecodeError):  # Latin-1 letters are hardly ever valid UTF-8.
+                    return body.decode()
+            if charset == "utf-16" and body.startswith(b"\0"):  # It has no byte order mark.
+                charset = "utf-16-be"
+            return body.decode(charset, "replace").removeprefix("\ufeff")
+    return body.decode("utf-8-sig", "replace")
 
 
 def document(reply: Reply, *, consume: bool = False) -> Any:
@@ -23,21 +47,29 @@ def document(reply: Reply, *, consume: bool = False) -> Any:
 
     With `consume` the body is let go first, so that a huge log is held one time less.
     """
-    text = reply.body.decode("utf-8-sig", "replace")
+    content = text(reply)
     if consume and isinstance(reply.body, bytearray):
         reply.body.clear()
     try:
-        return json.loads(text, parse_float=Number)
+        return json.loads(content, parse_float=Number)
     except (ValueError, RecursionError):
         return None
 
 
-def http_date(text: str | None) -> float | None:
+def http_date(header: str | None) -> float | None:
+    """Return a header's time in seconds since the epoch, or None if no clock would show it."""
     try:
-        moment = parsedate_to_datetime(text or "")
-    except ValueError:
+        moment = parsedate_to_datetime(header or "")
+    except (ValueError, OverflowError):
         return None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    seconds = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return seconds if 0 < seconds < _YEAR_2200 else None
+
+
+def is_the_apis_own(reply: Reply) -> bool:
+    """Whether an error is in the scheduler's own shape. A gateway may use that of OAuth."""
+    body = document(reply)
+    return _error(body).own and "error_description" not in body
 
 
 def asks_to_wait(reply: Reply) -> bool:
@@ -65,12 +97,21 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
     body = document(reply)
     error = _error(body)
     # JSON is written anew, because a server's own escapes could disguise a secret.
-    whole = reply.body[:65536].decode(errors="replace") if body is None else json.dumps(body)
+    whole = text(reply, 65536) if body is None else json.dumps(body, ensure_ascii=False)
     words = secrets.hide(error.words or whole)
-    said = excerpt(_MARKUP.sub(" ", words) if body is None else words, 300).rstrip(".")
+    if body is None:
+        words = secrets.hide(html.unescape(" ".join(_MARKUP.sub(" ", words).split())))
+    said = excerpt(words, 300).rstrip(".")
     server = "" if error.own else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
     what = f"{status}: {server} at {host}" if server else f"{status}: {host}"
     what += f' answered "{said}".' if said else " answered with no explanation."
+    # ABAP may name a short dump only far down its page, or in the error's code.
+    dump = (
+        _RUNTIME_ERROR.search(f"{secrets.hide(error.code)} {words}")
+        if reply.status == 500
+        else None
+    )
+    what += f" It names {dump[0]}." if dump and dump[0] not in said else ""
     # A platform's router answers 404, not in JSON, while the application behind it restarts.
     restarting = known and reply.status == 404 and body is None
     if reply.status >= 500 or reply.status in (408, 429) or restarting:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..output.text import invisible_character
 from ..settings.data import documents
 from ..settings.values import parse_url
+from .auth import without_file_marks
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,18 @@ def _bindings(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _text(key: dict[str, Any], path: str) -> str:
     value = key.get(path.rpartition(".")[2])
-    if value is None or value == "":
+    if value is None:
         raise ValueError(f"has no {path}")
     if not isinstance(value, str) or value.encode(errors="replace").decode() != value:
         raise ValueError(f"has a {path} that is not text")
-    return value if path.endswith(("password", "secret")) else value.strip()
+    text = without_file_marks(value)
+    if not path.endswith(("password", "secret")):
+        text = text.strip()
+    if not text:
+        raise ValueError(f"has no {path}")
+    if path.endswith(("user", "url", "clientid")) and (character := invisible_character(text)):
+        raise ValueError(f"its {path} holds an invisible character, {character}")
+    return text
 
 
 def _url(key: dict[str, Any], path: str) -> str:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable
 
-from ..timing.clock import SLICE
 from ..timing.timer import Timer
 from .failures import before_sending
 from .wire import Reply
@@ -27,15 +26,10 @@ class Spacing:
         """While there is a gap, one request goes at a time, whichever thread it comes from."""
         if not self.gap:
             return self._learn(request(), gap=0)
-        with before_sending():
-            while not self._turn.acquire(timeout=SLICE):
-                self._timer.check()
-        try:
+        with self._timer.holding(self._turn):
             with before_sending():
                 self._wait(writing=writing)
             return self._learn(request(), self.gap)
-        finally:
-            self._turn.release()
 
     def _wait(self, *, writing: bool) -> None:
         timer, now = self._timer, self._timer.now()

@@ -4,7 +4,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
-from ..model.errors import Failure, TlsRejected
+from ..model.errors import Failure, Invalid, TlsRejected
 from ..output.text import ref
 
 
@@ -18,9 +18,14 @@ def context(authority: str | None, insecure: bool) -> ssl.SSLContext:
     if authority is not None:
         # Comments between certificates may hold any letters, but OpenSSL is handed only ASCII.
         # The newline keeps an empty file from meaning "the default authorities".
-        return ssl.create_default_context(
-            cadata=authority.encode("ascii", "ignore").decode() + "\n"
-        )
+        pem = authority.encode("ascii", "ignore").decode() + "\n"
+        try:
+            return ssl.create_default_context(cadata=pem)
+        except ssl.SSLError:
+            raise
+        except OSError as error:  # It opens no other file.
+            cause = f"SSLKEYLOGFILE names a file that cannot be written ({error.strerror})"
+            raise Invalid(environment=cause) from None
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

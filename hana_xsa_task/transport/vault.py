@@ -1,12 +1,12 @@
 """Passwords in the system keyring, under the service `hana-xsa-task:<base URL>` and the user."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..model.errors import Invalid
 from ..output.text import ref
 from ..timing.timer import Overdue, Timer
+from .auth import without_file_marks
 
 T = TypeVar("T")
 
@@ -17,7 +17,9 @@ class Vault:
     """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
 
     def __init__(self, url: str, user: str, timer: Timer) -> None:
-        url = re.sub(r"[?&]sap-language=.*", "", url)  # A password is the same in every language.
+        # Of the query, only the client makes a difference to the password.
+        url, _, query = url.partition("?")
+        url += "".join(f"?{pair}" for pair in query.split("&") if pair.startswith("sap-client="))
         self.account = f"{user} at {url}"
         self.time_limit = 3
         self._entry = f"hana-xsa-task:{url}", user
@@ -27,6 +29,7 @@ class Vault:
         return self._use(lambda keyring: keyring.get_password(*self._entry) or None)
 
     def store(self, password: str) -> None:
+        password = without_file_marks(password)
         self._use(lambda keyring: keyring.set_password(*self._entry, password))
         if self.get() != password:
             raise Invalid(password=f"the keyring does not keep what it is given; {OTHER_WAYS}")
@@ -38,9 +41,9 @@ class Vault:
         return stored
 
     def _use(self, action: Callable[[Any], T]) -> T:
-        import keyring
-
         try:
+            import keyring
+
             return self._timer.call(lambda: action(keyring), self.time_limit)
         except Overdue:
             cause = f"the keyring did not answer within {self.time_limit}s"

@@ -3,14 +3,17 @@
 import re
 import ssl
 from collections.abc import Callable, Iterator
-from http.client import responses
+from contextlib import suppress
+from http.client import HTTPException, responses
+from importlib.util import find_spec
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import requests
 from requests.utils import get_environ_proxies, select_proxy
+from urllib3.exceptions import HTTPError
 
-from ..model.errors import Failure, LoginRefused, Unavailable
+from ..model.errors import Failure, Invalid, LoginRefused, Unavailable
 from ..output.redaction import Secrets
 from ..output.text import ref, span
 from ..settings.values import address_of, is_loopback
@@ -21,6 +24,8 @@ from .session import Exchange, Session
 
 REPLY_LIMIT = 64 * 1024 * 1024
 _LONGEST_IDLE = 30
+# Besides its own errors, which are OSErrors, `requests` lets these through from the layers below.
+_NO_REPLY = (Overdue, OSError, ValueError, HTTPException, HTTPError)
 
 
 class Reply(NamedTuple):
@@ -43,7 +48,7 @@ class Wire:
         timer: Timer,
         secrets: Secrets,
     ) -> None:
-        self.url, _, self._query = url.partition("?")
+        self.url, _, self.query = url.partition("?")
         self.host = urlsplit(url).netloc
         self.address = address_of(url)
         self.timer = timer
@@ -65,7 +70,7 @@ class Wire:
             exchange.adopt()
             with self._session.request(
                 method, self.url + path, headers=headers, data=body, stream=True,
-                params=self._query, timeout=self.timeout + 1,
+                params=self.query, timeout=self.timeout + 1,
             ) as response:  # fmt: skip
                 return self._receive(response)
 
@@ -73,15 +78,22 @@ class Wire:
             reply = self.timer.call(converse, self.timeout)
         except BaseException as error:
             exchange.call_off()
-            if isinstance(error, Overdue | requests.RequestException):
+            if isinstance(error, _NO_REPLY):
                 raise self._explain(error, exchange.sent) from None
             if isinstance(error, Interrupted):
                 error.unclear = exchange.sent
             raise
         self._used = self.timer.now()
         if reply.status == 407:
-            raise self._proxy_refusal(reply.status)
+            refusal = self._proxy_refusal(reply.status)
+            refusal.unclear = True  # Unlike a refused tunnel, it answers the request itself.
+            raise refusal
         return reply
+
+    def withheld_cookies(self) -> list[str]:
+        """Return the names of the cookies that are not sent back, because they are for HTTPS."""
+        is_plain = self.url.startswith("http:")
+        return sorted(cookie.name for cookie in self._session.cookies if cookie.secure and is_plain)
 
     def forget_cookies(self) -> None:
         self._session.cookies.clear()
@@ -160,12 +172,43 @@ class Wire:
 
 
 def _proxy_for(url: str) -> str | None:
-    proxy = select_proxy(url, get_environ_proxies(url))
+    """Return the proxy that the environment names for `url`. Raises Invalid if it is unusable."""
+    proxy = (select_proxy(url, get_environ_proxies(url)) or "").strip()
     if not proxy:
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     # Plain HTTP is allowed to loopback because it stays on this machine. Keep it there.
-    return None if is_loopback(url) and not is_loopback(proxy) else proxy
+    with suppress(ValueError):
+        if is_loopback(url) and not is_loopback(proxy):
+            return None
+    if flaw := _flaw_of_proxy(proxy):
+        variable = f"{urlsplit(url).scheme.upper()}_PROXY"
+        raise Invalid(
+            environment=f"the proxy in {variable} or ALL_PROXY {flaw}. Correct it, or add "
+            f"{urlsplit(url).hostname} to NO_PROXY"
+        )
+    return proxy
+
+
+def _flaw_of_proxy(proxy: str) -> str:
+    """Say what is wrong with a proxy's address, without quoting it: it may hold a password."""
+    try:
+        parts = urlsplit(proxy)
+        has_address = parts.port != 0 and (parts.hostname or "").encode("idna")
+    except ValueError:
+        has_address = False
+    if not has_address or "@" in parts.path + parts.query + parts.fragment:
+        return (
+            "has no host and port that can be read; write it like http://USER:PASSWORD@HOST:3128, "
+            "with any / ? # or @ of the password percent-encoded"
+        )
+    if parts.scheme in ("socks4", "socks4a", "socks5", "socks5h"):
+        return "" if find_spec("socks") else "is a SOCKS proxy, which needs the package PySocks"
+    if parts.scheme not in ("http", "https"):
+        return "must begin with http://, https:// or socks5://"
+    if re.search(r"[^\x00-\xff]", unquote(parts.netloc.rpartition("@")[0])):
+        return "has a user or password with a character that is not in Latin-1"
+    return ""
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ...output.text import excerpt, ref
+from ...transport import replies
 from ...transport.client import Client
 from ...transport.csrf import Csrf
 from ...transport.failures import Refused
@@ -34,15 +35,18 @@ class JsonRpc:
         self._client = client
         self._web = AbapWeb(client, _CATALOG, _Tokens)
 
-    def call(self, calls: Sequence[Call], read: Callable[[list[Any]], T]) -> T:
-        """Carried out at most once. `read` gets each module's result, or else its Refused."""
+    def call(self, calls: Sequence[Call], read: Callable[[list[Any]], T], *, writes: bool) -> T:
+        """Call the modules, at most once if any of them `writes`.
+
+        `read` gets each module's result, or else its Refused.
+        """
         batch = [
             {"jsonrpc": "2.0", "id": id, "method": call.module, "params": call.parameters}
             for id, call in enumerate(calls, 1)
         ]
-        reply = self._web.post(PATH, json.dumps(batch))
-        if reply.status == 500 and reply.body.startswith(b"["):  # Some member has an error.
-            reply = reply._replace(status=200)
+        reply = self._web.post(PATH, json.dumps(batch), writes=writes)
+        if reply.status == 500 and replies.text(reply, 16).startswith("["):
+            reply = reply._replace(status=200)  # Some member has an error.
 
         def results(members: Any) -> T:
             by_id = {int(member["id"]): member for member in members}
@@ -74,7 +78,7 @@ class _Tokens(Csrf):
 
     def fetch(self) -> str:
         init = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "JSONRPC.INIT", "params": {}})
-        reply = self._send("POST", PATH, init, {"X-CSRF-Token": "Fetch"})
+        reply = self._send("POST", PATH, init, {"X-CSRF-Token": "Fetch"}, writes=False)
         try:
             result = self._client.parse(reply, lambda member: json.dumps(member["result"]))
         except Refused as refused:

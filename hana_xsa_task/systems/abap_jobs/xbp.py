@@ -17,6 +17,14 @@ LOGON = Call(
 LOGOFF = Call("BAPI_XMI_LOGOFF", {"INTERFACE": "XBP"})
 ALREADY_LOGGED_ON = "XM/022"
 NOT_LOGGED_ON = ("XM/028", "XM/003")
+# Every call is a POST, so only its module tells whether it changes anything. One that is missing
+# here counts as a write: that is safe, but it is never sent in parallel.
+_READS = {
+    "BAPI_XMI_LOGON", "BAPI_XMI_LOGOFF", "RFC_SYSTEM_INFO", "NEW_FUNC_CHECK", "JOB_COUNT",
+    "JOB_SELECT", "JOBLIST_STATUS_GET", "JOB_DEFINITION_GET", "JOB_READ", "JOB_CHILDREN_GET",
+    "JOB_JOBLOG_READ", "JOB_SPOOLLIST_READ", "GET_APPLICATION_RC", "READ_SELSCREEN",
+    "REPORT_SEARCH", "VARIANT_INFO_GET", "VARINFO",
+}  # fmt: skip
 
 
 class Answer:
@@ -78,7 +86,10 @@ class Xbp:
 
     def bare(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
         """Once, with no logon added."""
-        return self._rpc.call(calls, lambda results: read(*map(self._answer, calls, results)))
+        writes = any(each.module.removeprefix("BAPI_XBP_") not in _READS for each in calls)
+        return self._rpc.call(
+            calls, lambda results: read(*map(self._answer, calls, results)), writes=writes
+        )
 
     def _answer(self, call: Call, result: Any) -> Answer:
         if isinstance(result, dict) and call.module.startswith("BAPI_"):

@@ -39,5 +39,7 @@ def unpack(outer: Reply) -> Reply | None:
         case [bytes(text)] if found := re.match(rb"HTTP/1\.\d (\d{3}).*\n((?:.+\n)*?)\r?\n", text):
             fields = message_from_bytes(found[2]).items()
             headers = {name.lower(): str(value) for name, value in fields}
+            if "charset" not in headers.get("content-type", "").lower():
+                headers["content-type"] = outer.headers.get("content-type", "")  # For its charset.
             return Reply(int(found[1]), headers, text[found.end() :])
     return None

@@ -38,6 +38,10 @@ class ClaimFile:
     ) -> list[Reservation]:
         try:
             path = Path.home() / ".hana-xsa-task" / "claims" / self._name
+        except RuntimeError:
+            what = "This user has no home folder for the claim file."
+            raise Failure(what, "Set HOME to a folder that it can write.") from None
+        try:
             return self._timer.call(lambda: _under_lock(path, change), _TIME_LIMIT)
         except (OSError, RuntimeError, Overdue) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from ...model.errors import Failure
 from ...transport.client import Client
@@ -17,6 +17,7 @@ T = TypeVar("T")
 ROOT = "/sap/opu/odata/sap/BC_EXT_APPJOB_MANAGEMENT;v=0002/"
 _LONGEST_URL = 4000  # Many gateways allow 8 KB for the URL and the headers together.
 _EMPTY_PAGES = 100
+_OF_THE_BASE_URL = ("sap-client", "sap-language", "saml2")
 
 
 def literal(text: str) -> str:
@@ -83,9 +84,12 @@ class OData:
 
 
 def _next_page(path: str, link: str) -> str:
-    """Only the link's query is used, since it may name any host. We add the client ourselves."""
-    pairs = urlsplit(link).query.split("&")
-    kept = (pair for pair in pairs if not pair.startswith(("sap-client=", "sap-language=")))
+    """Only the link's query is used, since it may name any host.
+
+    The parameters of the base URL are left out, because they are added to every request.
+    """
+    pairs = link.partition("?")[2].partition("#")[0].split("&")
+    kept = (pair for pair in pairs if pair.partition("=")[0].lower() not in _OF_THE_BASE_URL)
     return f"{path.partition('?')[0]}?{'&'.join(kept)}"
 
 
