@@ -107,6 +107,30 @@ FAULTS = {
         "self.watching",
         ["test_a_launch_that_only_attached_does_not_delete"],
     ),
+    "a start is sent again after a gateway's 401": Sabotage(
+        "transport/client.py",
+        " and not in_doubt:\n",
+        ":\n",
+        ["test_a_gateways_401_to_a_start_with_a_token"],
+    ),
+    "a refused login is tried again and again": Sabotage(
+        "transport/client.py",
+        "self._locked_out = self._locked_out or refusal",
+        "pass",
+        ["test_a_login_that_is_refused_from_the_start_on"],
+    ),
+    "a start is sent again after a gateway's page about a session": Sabotage(
+        "systems/abap_web.py",
+        "if writes and not _names_ended_session(reply):",
+        "if False:",
+        ["test_a_gateways_page_about_a_session"],
+    ),
+    "parallel requests each log on": Sabotage(
+        "systems/abap_web.py",
+        "if not timer.scope.branch:",
+        "if True:",
+        ["test_an_abap_system_that_begins_to_refuse"],
+    ),
     "a claim goes before our run is listed": Sabotage(
         "launch/detect.py",
         "return snapshot if run.id in snapshot.ids else None",

@@ -343,3 +343,10 @@ def test_only_a_switch_without_a_clear_answer_is_in_doubt(xsa, status, in_doubt)
     )
     ran = rig.cli("deactivate", JOB, "--json", "--outage-timeout", "5")
     assert (ran.code, len(ran.json["in_doubt"]), ran.json["deactivated"]) == (1, in_doubt, [])
+
+
+def test_a_switch_whose_reply_is_lost_stays_in_doubt_although_its_retry_is_refused(xsa):
+    rig = xsa(schedules=[CRON])
+    rig.fault(on="update", when="after", drop=True)
+    rig.fault(on="update", skip=1, status=403, body='{"code": 403, "message": "No"}')
+    assert rig.cli("deactivate", JOB, "--json").json["in_doubt"] == [rig.schedules[0].id]

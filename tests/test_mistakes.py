@@ -261,7 +261,7 @@ def test_the_forms_job_user_goes_by_the_system_in_options():
 
 
 def test_run_again_after_is_on_the_form_without_advanced():
-    assert form.read(SENT | {"run_again_after": "a1"}, Fields).run_again_after == "a1"
+    assert form.read(SENT | {"run_again_after": "a1", "launch_id": "k"}, Fields).run_again_after
 
 
 @pytest.mark.parametrize("flag", ["--data-file", "--ca-bundle", "--service-key"])
@@ -283,3 +283,49 @@ def test_a_key_in_place_of_its_files_name_is_never_echoed(xsa, encode):
     value = value if isinstance(value, str) else value.decode()
     ran = rig.run(HANA_XSA_SERVICE_KEY=value, HANA_XSA_USER="", HANA_XSA_PASSWORD="")
     assert (ran.code, value[40:60] in ran.everything) == (20, False)
+
+
+DATED = CRON | {"data": {"date": "2031-01-01", "company": "1000"}}
+SLIPS = {
+    "as if a variable behind that were empty": ("--copy-data", "--launch-id", "ledger-"),
+    "inside single quotes": ("--data", '{"date": "$TODAY"}'),
+    "no value before --dry-run": ("--copy-data", "--launch-id", "--dry-run"),
+    "is a date like": ("--copy-data", "--set", "date=04.03.2031"),
+    "is not such a date": ("--copy-data", "--set", "date=2031-02-30"),
+    'also sets "company"': ("--copy-data", "--set", "date=2031-03-04,company=2000"),
+    "needs the --launch-id": ("--copy-data", "--run-again-after", "a1"),
+    "is the service key": ("--data-file", "key.json", "--service-key", "key.json"),
+}
+
+
+@pytest.mark.parametrize("cause", SLIPS)
+def test_a_slip_on_the_command_line_is_refused_with_its_cause(xsa, cause):
+    rig = xsa(schedules=[DATED])
+    ran = rig.run(*SLIPS[cause])
+    assert (ran.code, cause in ran.last, rig.writes) == (20, True, [])
+
+
+def test_what_only_resembles_such_a_slip_runs(xsa):
+    rig = xsa(schedules=[DATED])
+    for flags in (
+        ("--copy-data", "--launch-id", "V1StGXR8_Z5jdHi6B-myT-"),
+        ("--data", '{"price": "$5", "note": "costs $USD 5"}'),
+        ("--copy-data", "--set", "date=2032-02-29", "--set", "company=a,b=c"),
+        ("--copy-data", "--set", "date=today"),
+    ):
+        assert rig.run(*flags).code == 0
+
+
+@needs_descriptions
+def test_a_launch_id_in_another_case_does_not_repeat_a_success(either):
+    rig = either()
+    assert [rig.run("--launch-id", id).code for id in ("close-03", "Close-03")] == [0, 20]
+    assert len(rig.executions) == 1
+
+
+def test_run_again_after_a_mistyped_id_is_not_green_and_the_run_id_will_do(either):
+    rig = either()
+    first = rig.run(*ID, "--json").json
+    assert rig.run(*ID, "--run-again-after", first["schedule_id"][1:]).code == 20
+    again = (*ID, "--run-again-after", first["run_id"])
+    assert [rig.run(*again).code, rig.run(*again).code, len(rig.executions)] == [0, 0, 2]

@@ -53,7 +53,9 @@ def test_a_private_authority_is_trusted_when_given_and_only_then(over_tls):
 @pytest.mark.skipif(sys.platform != "linux", reason="only OpenSSL's store reads this variable")
 def test_check_tells_whether_the_certificate_is_trusted(over_tls):
     rig, authority = over_tls()
-    assert rig.cli("check", "--ca-bundle", authority).out.startswith("holds     tls")
+    assert (
+        rig.cli("check", "--ca-bundle", authority).out.splitlines()[1].startswith("holds     tls")
+    )
     ran = rig.cli("check", "--json")
     assert (ran.code, ran.json["checks"][0]["result"]) == (3, "fails")
     assert "127.0.0.1" not in ran.out

@@ -132,7 +132,10 @@ def test_when_the_session_ends_one_request_logs_on_and_the_rest_stay_parallel(ov
     counts = count_in_flight(rig, on="list")
     ran = rig.cli("status", "--json")
     assert (ran.code, len(ran.json["jobs"]), "warning" in ran.err) == (0, 21, False)
-    assert (len(logons()), logons()[-1], max(counts[-8:]) > 1) == (2, "logoff", True)
+    # The search for jobs without a template job goes alone, and so always has the password.
+    assert logons().count("jobs") == (rig.system == SM37)
+    assert [each for each in logons() if each != "jobs"][1:] == ["logoff"]
+    assert max(counts[-8:]) > 1
     assert rig.mock.open_sessions == 0
 
 

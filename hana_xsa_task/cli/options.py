@@ -24,6 +24,7 @@ from ..settings.fields import (
 )
 from ..settings.files import STDIN, read_text
 from ..settings.kinds import Kind
+from ..settings.leftovers import check_typed_data
 from ..timing.timer import Timer
 from . import signals
 
@@ -91,6 +92,16 @@ def _refuse_repeats() -> None:
     for each, count in Counter(click.get_current_context().meta[GIVEN]).items():
         if count > 1 and not each.multiple and not each.is_flag:
             raise Invalid(**{each.name: f"is given {count} times, but takes one value"})
+
+
+def _refuse_flags_as_values() -> None:
+    """In `--launch-id $UNSET --dry-run`, the launch id would swallow the dry run."""
+    context = click.get_current_context()
+    flags = {name for each in context.command.params for name in each.opts + each.secondary_opts}
+    for name, value in context.params.items():
+        for text in value if isinstance(value, tuple) else [value]:
+            if str(text).startswith("--") and (next_flag := text.partition("=")[0]) in flags:
+                raise Invalid(**{name: f"has no value before {next_flag}: is a variable unset?"})
 
 
 def _refuse_misspelled_variables() -> None:
@@ -195,10 +206,15 @@ class Inputs:
 
     def fields(self, model: type[Model]) -> Model:
         _refuse_repeats()
+        _refuse_flags_as_values()
         _refuse_misspelled_variables()
         for name in self._given_twice:  # The variable's values would be lost without a word.
             raise Invalid(**{name: f"is also given as {variable(name)}; give it in one way"})
         fields = parse(model, self.values)
+        try:
+            check_typed_data(self.values.get("data", ""))
+        except ValueError as error:
+            raise Invalid(data=str(error)) from None
         piped = [name for name, value in fields if value == STDIN and kind(name) is Kind.FILE]
         piped += ["password"] if self._piped_password else []
         if len(piped) > 1:

@@ -1,9 +1,11 @@
 """What to do after a snapshot. Pure functions: a dry run prints what a real run carries out."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from ..model.errors import Invalid
 from ..model.runs import SOON, Attempt, Place, Reservation, Run, Schedule, Snapshot, State, conflict
 from ..output.text import span
 from ..settings.fields import Fields
@@ -124,6 +126,29 @@ def ahead(snapshot: Snapshot, since: int, request: LaunchRequest) -> list[Place]
     return list(earlier.values())
 
 
+def check_ids(step: Step, snapshot: Snapshot, request: LaunchRequest) -> None:
+    """Raise Invalid for a mistyped id, which would repeat a success or pass for a new one."""
+    if isinstance(step, Attach) and step.run.state is State.SUCCEEDED:
+        named = set((request.fields.run_again_after or "").lower().split())
+        if named and not named & {id.lower() for id in _ids_of(snapshot.runs)}:
+            raise Invalid(
+                run_again_after="names no schedule of this job. This launch id has succeeded, as "
+                f"schedule {step.run.schedule_id}: give that id only if the job must run again"
+            )
+    elif not snapshot.latest(request.launch):
+        for attempt, _ in snapshot.attempts:
+            if attempt.launch.casefold() == request.launch.casefold():
+                raise Invalid(
+                    launch_id=f"differs only in letter case from {attempt.launch}, which has "
+                    "started the job before. Spell it alike for a re-run, or choose another"
+                )
+
+
+def _ids_of(runs: Iterable[Run]) -> list[str]:
+    """Return each id by which a user may name one of these runs."""
+    return [id for run in runs for id in (run.id, run.run_id) if id]
+
+
 def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
     """Whether an earlier attempt of this launch id has run, is running, or may be."""
     attempt = step.run.attempt if isinstance(step, Attach | AwaitConfirmation) else None
@@ -210,7 +235,7 @@ def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step 
         return AwaitConfirmation(doubtful[0])
     # An attempt that began after our first snapshot is reported, not repeated.
     was_over = all(each.id in first.ids and not _is_unfinished(each) for each in runs)
-    if was_over and request.asks_again_after(*(each.id for each in runs)):
+    if was_over and request.asks_again_after(*_ids_of(runs)):
         return None
     if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
         return Attach(attempt, run, has_twin=True)  # They have no result to build on.

@@ -111,6 +111,7 @@ class Starter:
             return self._step()
         if not decide.is_about_own_run(step, self._request):
             self._tracker.nothing_started()
+        decide.check_ids(step, snapshot, self._request)
         if not isinstance(step, Attach):
             self._check(snapshot)
         if not decide.may_attach(step, self._request):

@@ -368,7 +368,9 @@ class Checker:
                 yield
         except Failure as failure:
             self._fail(name, failure)
-        except Overdue:
+        except Overdue as overdue:
+            if overdue.cause:
+                self._causes[name] = overdue.cause
             self._note(name, False, f"There was no usable reply within {_PATIENCE}s.")
 
     def _fail(self, name: str, failure: Failure) -> None:

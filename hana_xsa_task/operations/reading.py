@@ -78,8 +78,8 @@ class JobReader(NamedTuple):
                 raise
             except Failure as failure:
                 return failure
-            except Overdue:
-                return Failure(f"It could not be read within {span(self.timeout)}.")
+            except Overdue as overdue:
+                return Failure(f"It could not be read within {span(self.timeout)}.", overdue.cause)
 
         wanted = list(dict.fromkeys(names))
         results: dict[str, T] = {}

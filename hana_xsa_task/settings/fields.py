@@ -237,6 +237,14 @@ class Fields(Connection):
         if len(given) > 1:
             others = " and ".join(map(ref, given[1:]))
             raise ValueError(f"{given[0]}: excludes {others}; give only one")
+        if self.data_file and self.data_file == self.service_key != "-":
+            raise ValueError("data_file: is the service key, which must not be sent to the job")
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_launch_id_to_run_again(self) -> "Fields":
+        if self.run_again_after and not self.launch_id:  # Every retry would start the job.
+            raise ValueError(f"run_again_after: needs the {ref('launch_id')} of that attempt")
         return self
 
 

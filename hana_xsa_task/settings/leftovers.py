@@ -6,7 +6,7 @@ night's launch. Each check raises a ValueError that quotes none of the value.
 
 import re
 
-from ..output.text import invisible_character
+from ..output.text import invisible_character, ref
 
 _VARIABLE = re.compile(r"\$[{(]|\{\{")
 # As sh, cmd.exe, Control-M and Automic write them. A value may hold 100%, US$ or 50%25.
@@ -67,7 +67,20 @@ def check_keys_of(data: object) -> None:
 
 def check_launch_id(text: str) -> str:
     _refuse(_VARIABLES_IN_IDS, check_text(text))
+    # A random id may end in - or _ too, but it has letters of both cases.
+    if text[-1] in "-_./:" and (text.islower() or text.isupper() or text.istitle()):
+        raise ValueError(f"ends in {text[-1]!r}, as if a variable behind that were empty")
     return text
+
+
+def check_typed_data(text: str) -> None:
+    """Refuse JSON text in which a whole value is a variable that the shell did not resolve."""
+    if re.search(r':\s*"(\$[A-Za-z_]\w*|\$\{\w+\}|\$\([^"]+\))"', text):
+        raise ValueError(
+            "has a value that begins with $, like a variable that was "
+            "not resolved: a shell resolves none inside single quotes. Give that value with "
+            f"{ref('set')} or, to send it as it is, with {ref('set_json')} or {ref('data_file')}"
+        )
 
 
 def _refuse(variables: dict[str, re.Pattern[str]], text: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from datetime import date
 from typing import Any
 
 from ..model.errors import Invalid
@@ -15,6 +16,7 @@ Place = tuple[int, Path]
 
 _LONGEST_KEY = 1000
 _BOOLEANS = {"true": True, "false": False}
+_ANY_DATE = re.compile(r"[0-9]{1,4}[./-][0-9]{1,2}[./-][0-9]{1,4}|[0-9]{8}")
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)((?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?)")
 
 
@@ -32,6 +34,7 @@ def apply(
     for key, text in texts.items():
         if known and not _places(known, key, "set"):
             raise Invalid(set=_missing(known, key))
+        _refuse_a_second_pair(known, key, text)
         for place in _places(known, key, "set"):
             changes[place] = _like(known[place], key, text, boxes=boxes)
         if not known:
@@ -117,12 +120,34 @@ def _like(old: Any, key: str, text: str, *, boxes: bool) -> Any:
         if found := _NUMBER.fullmatch(text.strip()):
             return Number(f"{found[1] or ''}{found[2] or '0'}{found[3]}")
         cause = "is a number in the data, and the new text is not one like 4 or -1.50"
+    elif isinstance(old, str) and _is_date(old) and _is_misspelled_date(text):
+        cause = "is a date like 2031-03-04 in the data, and the new text is not such a date"
     elif isinstance(old, str):
         return boolean if boxes and boolean is not None else text
     else:
         kind = "null" if old is None else "a list" if isinstance(old, list) else "an object"
         cause = f"is {kind} in the data, which a text cannot replace"
     raise Invalid(set=f"{dump(key)} {cause}; {ref('set_json')} sends a value of any type")
+
+
+def _is_date(text: str) -> bool:
+    """Whether the text is a day that exists, written as 2031-03-04."""
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+def _is_misspelled_date(text: str) -> bool:
+    return bool(_ANY_DATE.fullmatch(text.strip())) and not _is_date(text)
+
+
+def _refuse_a_second_pair(known: Mapping[Place, Any], key: str, text: str) -> None:
+    """Refuse `date=4,company=2000`, which would run the job for the old company."""
+    for other in re.findall(r"[,; ]([^,; =]+)=", text):
+        if _places(known, other, "set"):
+            cause = f"the value of {dump(key)} also sets {dump(other)}; give each pair on its own"
+            raise Invalid(set=cause)
 
 
 def _without_data(key: str, text: str, *, boxes: bool) -> str | bool:

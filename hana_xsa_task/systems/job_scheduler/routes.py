@@ -99,7 +99,18 @@ class Routes:
                 raise Failure(f"The scheduler did not change schedule {schedule.id}.")
 
         path, body = _path(schedule.job_id, schedule.id), json.dumps(changes)
-        self._client.with_retries(lambda: self._write("PUT", path, confirm, body))
+        was_unclear = False
+
+        def put() -> None:
+            nonlocal was_unclear
+            try:
+                self._write("PUT", path, confirm, body)
+            except Failure as failure:
+                # A clear refusal of this try says nothing of an earlier one whose reply was lost.
+                was_unclear = failure.unclear = failure.unclear or was_unclear
+                raise
+
+        self._client.with_retries(put)
 
     def delete(self, job_id: int | str, schedule_id: str, patience: float | None = None) -> None:
         path = _path(job_id, schedule_id)
