@@ -14,12 +14,13 @@ from statistics import fmean
 from typing import NamedTuple, cast
 
 from hana_xsa_task import Fields
+from hana_xsa_task.launch.context import Context
+from hana_xsa_task.launch.events import EventLog
 from hana_xsa_task.launch.follow import Follower
-from hana_xsa_task.launch.journal import Journal
-from hana_xsa_task.launch.state import Tracker
 from hana_xsa_task.mock import FakeClock
 from hana_xsa_task.model.runs import Run, State
 from hana_xsa_task.model.scheduler import Scheduler
+from hana_xsa_task.settings.fields import Caller
 from hana_xsa_task.timing.timer import Timer
 
 JOBS = 3000
@@ -74,6 +75,7 @@ class _OneRun:
 
     def __init__(self, job: Job, clock: FakeClock) -> None:
         self.polls = 0
+        self.address = "simulated"
         self._job, self._clock = job, clock
         self._started = math.floor(clock.wall() + job.fire_delay)
 
@@ -95,13 +97,13 @@ class _OneRun:
 
 
 def ours(job: Job) -> Score:
-    clock, tracker = FakeClock(), Tracker()
+    clock = FakeClock()
     scheduler, timer = _OneRun(job, clock), Timer(clock)
     run = Run(job_id=1, schedule_id="schedule", state=State.PENDING)
-    fields, journal = Fields(job_name="job"), Journal(timer, None, {})
-    follower = Follower(fields, cast(Scheduler, scheduler), timer, journal, tracker, run)
-    follower.earlier = [math.floor(seconds + random.random()) for seconds in job.earlier]
-    follower.follow()
+    fields, events = Fields(job_name="job"), EventLog(timer, None, {})
+    context = Context(fields, Caller(), timer, events, lambda: cast(Scheduler, scheduler))
+    context.state.earlier_durations = [math.floor(each + random.random()) for each in job.earlier]
+    Follower(context, run).follow()
     return Score(clock.now() - job.fire_delay - job.duration, scheduler.polls)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from hana_xsa_task import Outcome, Result
 from hana_xsa_task.cli.commands import program
 from hana_xsa_task.cli.options import flag
-from hana_xsa_task.model.result import EXITS
+from hana_xsa_task.model.result import EXITS, Code
 from hana_xsa_task.settings.fields import FIELDS, choices, default_text, kind
 from hana_xsa_task.universal.form import LABELS
 
@@ -40,11 +40,17 @@ the recurring schedules that this launch switched off. `started_job` is true if 
 started the job, false if it only reports an earlier run or started nothing, and null if that is in
 doubt. `warnings` is a list of texts.
 
-A dry run has a `plan`: `data` as JSON text, which keeps every digit; its `source`, a schedule's id
-or the field that gave it; and `switch_off`, the ids of what it would switch off.
+A dry run has a `plan`. Its `action` is what a real run would do now: `start`, `wait`, `skip`,
+`fail`, `attach` to a run that is under way, or `report` one that has ended. `data` is JSON text,
+which keeps every digit, and `source` is a schedule's id or the field that gave it. `switch_off`
+has the ids of what would be switched off.
 
 The other commands' documents have `exit_code`, `status_description` if that is not 0, and the keys
 of [their operations](python.md#operations).
+"""
+_CODE_RULES = """\
+A result's `codes` list the facts that its last line and its warnings put into words. Test these in
+a program, because the words may change. Later releases may add codes.
 """
 
 
@@ -76,6 +82,12 @@ def _exits() -> Iterator[str]:
         yield f"| {codes} | `{outcome}` | {meaning} |"
 
 
+def _codes() -> Iterator[str]:
+    yield "| Code | Meaning |\n|---|---|"
+    for code in Code:
+        yield f"| `{code.word}` | {code.value} |"
+
+
 def text() -> str:
     keys = ", ".join(f"`{member.name}`" for member in members(Result))
     parts = [
@@ -93,6 +105,10 @@ def text() -> str:
         f"\n{_EXIT_RULES}",
         "## Output\n",
         _OUTPUT_RULES.format(keys=keys),
+        "## Codes\n",
+        _CODE_RULES,
+        *_codes(),
+        "",
     ]
     return "\n".join(parts)
 

@@ -8,15 +8,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .launch.journal import Journal
-from .launch.lifecycle import Lifecycle
+from .launch.context import Context
+from .launch.events import EventLog
+from .launch.launcher import Launcher
 from .model.errors import Failure, Invalid
 from .model.result import Event, LogLine, Outcome, Result
-from .settings.caller import Caller
-from .settings.fields import Connection, Fields
+from .settings.fields import Caller, Connection, Fields
 from .systems import open_scheduler
-from .timing.clock import Clock
-from .timing.timer import Timer
+from .timing.timer import Clock, Timer
 
 if TYPE_CHECKING:
     from .operations.session import Session
@@ -36,12 +35,12 @@ def connect(
     fields: Connection | None = None, /, *, clock: Clock | None = None, **values: Any
 ) -> "Session":
     """A session for everything but launches, from `fields` or from their `values` by name."""
-    from .operations.fields import OperatorFields
     from .operations.session import Session
+    from .settings.fields import OperatorFields
 
     if fields and values:
         raise TypeError("give either fields or their values")
-    return Session(fields or OperatorFields(**values), Caller(), clock)
+    return Session(fields or OperatorFields(**values), Caller(), clock, open_scheduler)
 
 
 class Launch:
@@ -65,10 +64,10 @@ class Launch:
         self._on_event = on_event
         self._clock = clock
         self._caller = caller or Caller()
-        self._lifecycle = self._new_lifecycle(fields)
-        self._poller: Lifecycle | None = None
+        self._launcher = self._new_launcher(fields)
+        self._poller: Launcher | None = None
         if resume:
-            self._lifecycle.resume(resume)
+            self._launcher.resume(resume)
 
     def run(self) -> Result:
         """Start the job and, unless the field `wait` is off, follow it to its end."""
@@ -79,10 +78,9 @@ class Launch:
 
         Any other outcome is final.
         """
-        lifecycle = self._lifecycle
-        result = lifecycle.result or lifecycle.guarded(partial(lifecycle.start, then_follow=False))
+        result = self._launcher.result or self._launcher.start(follow_to_the_end=False)
         if until_running and result.outcome is Outcome.STARTED:
-            return lifecycle.guarded(partial(lifecycle.follow, until_running=True))
+            return self._launcher.follow(until_running=True)
         return result
 
     def poll(self) -> float | None:
@@ -90,12 +88,10 @@ class Launch:
 
         Returns the seconds until the next poll, or None when it is time to call `wait`.
         """
-        if not (so_far := self._lifecycle.result) or so_far.outcome is not Outcome.STARTED:
+        if not (so_far := self._launcher.result) or so_far.outcome is not Outcome.STARTED:
             return None
         if not self._poller:  # Its client does not wait through an outage: the caller does.
-            self._poller = self._new_lifecycle(
-                self._fields.model_copy(update={"outage_timeout": 0})
-            )
+            self._poller = self._new_launcher(self._fields.model_copy(update={"outage_timeout": 0}))
             self._poller.resume(so_far)
         if (gap := self._poller.poll()) is None:
             self.close()
@@ -108,31 +104,23 @@ class Launch:
 
     def wait(self) -> Result:
         """Follow the job to its end, starting it first if that has not been done."""
-        lifecycle, so_far = self._lifecycle, self._lifecycle.result
-        if so_far and so_far.outcome is not Outcome.STARTED:
-            return so_far
-        from_the_start = partial(lifecycle.start, then_follow=True)
-        return lifecycle.guarded(lifecycle.follow if so_far else from_the_start)
+        if not (so_far := self._launcher.result):
+            return self._launcher.start(follow_to_the_end=True)
+        return self._launcher.follow() if so_far.outcome is Outcome.STARTED else so_far
 
     def watch(self, schedule_id: str | None = None) -> Result:
         """Follow a run by its id, its schedule's, the field `launch_id`, or else the latest."""
-        # It has a lifecycle of its own, so that another's run can never pass for ours.
-        watcher = self._new_lifecycle(self._fields, watching=True)
-        return watcher.guarded(lambda: watcher.watch(schedule_id))
+        # It has a launcher of its own, so that another's run can never pass for ours.
+        return self._new_launcher(self._fields, watching=True).watch(schedule_id)
 
     def cancel(self, signal: int = signals.SIGTERM) -> None:
         """Make the current or next call return within 5 s, with the exit code 128 + `signal`."""
         self._caller.cancel.request(signal)
 
-    def _new_lifecycle(self, connection: Fields, *, watching: bool = False) -> Lifecycle:
+    def _new_launcher(self, connection: Fields, *, watching: bool = False) -> Launcher:
+        """Make a launcher with a context of its own, whose client uses the fields `connection`."""
         caller = self._caller
         timer = Timer(self._clock, caller.cancel)
-        journal = Journal(timer, self._on_event, caller.labels)
-        return Lifecycle(
-            self._fields,
-            lambda: open_scheduler(connection, caller, timer, journal.log),
-            timer,
-            journal,
-            caller,
-            watching=watching,
-        )
+        events = EventLog(timer, self._on_event, caller.labels)
+        connect = partial(open_scheduler, connection, caller, timer, events.log)
+        return Launcher(Context(self._fields, caller, timer, events, connect, watching=watching))

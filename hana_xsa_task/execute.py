@@ -8,17 +8,15 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
-from .model.errors import Failure, Invalid, catch_all
-from .model.result import Outcome, Result, Verdict, cancelled
-from .output import diagnostics
-from .output.page import Page
-from .output.report import Report
+from . import diagnostics
+from .model.errors import Failure, Invalid
+from .model.result import Code, Outcome, Result, Verdict
+from .output.report import Page, Report
 from .output.streams import wait_for_readers
-from .settings.caller import Caller
-from .settings.fields import FIELDS, Connection, Model
+from .settings.fields import FIELDS, Caller, Connection, Model
 from .settings.values import address_of
-from .timing.clock import Clock
-from .timing.timer import Interrupted
+from .systems import open_scheduler
+from .timing.timer import Clock, Interrupted
 
 if TYPE_CHECKING:
     from .operations.session import Session
@@ -37,15 +35,15 @@ def execute(
 ) -> Answer:
     """Read the fields, act on them and report the answer. `refuse` makes one of any trouble."""
     log = diagnostics.Log(caller.labels)
-    patience, deadline = FIELDS["outage_timeout"].default, math.inf
+    timeout, deadline = FIELDS["outage_timeout"].default, math.inf
     try:
-        with catch_all(log):
+        with diagnostics.catch_all(log):
             fields = read()
-        patience = fields.outage_timeout
+        timeout = fields.outage_timeout
         deadline = time.monotonic() + (getattr(fields, "timeout", None) or math.inf)
         with (
             diagnostics.shown(fields.log_level, report.diagnostic, as_json=fields.as_json),
-            catch_all(log),
+            diagnostics.catch_all(log),
         ):
             answer = act(fields)
     except (Invalid, Failure, Interrupted) as trouble:
@@ -56,7 +54,7 @@ def execute(
     with suppress(Exception):  # No trouble with the output may change the exit code.
         report.answer(answer)
         wait_for_readers(
-            patience, lambda: served or bool(caller.cancel.signal) or time.monotonic() >= deadline
+            timeout, lambda: served or bool(caller.cancel.signal) or time.monotonic() >= deadline
         )
     return answer
 
@@ -81,7 +79,7 @@ def execute_operation(
 
     def connect(fields: Connection) -> Session:
         nonlocal system
-        session = Session(fields, caller, clock)
+        session = Session(fields, caller, clock, open_scheduler)
         system = session.system
         return session
 
@@ -100,10 +98,13 @@ def execute_operation(
 
 def refused_launch(trouble: Trouble) -> Result:
     """A launch turns its own trouble into a result, so this is for fields that cannot be read."""
+    if isinstance(trouble, Invalid):
+        return Result.of(trouble.verdict())
+    verdict = Verdict(Outcome.NOT_STARTED, (Code.NOTHING_STARTED,), "Nothing was started.")
     if isinstance(trouble, Interrupted):
-        return Result.of(cancelled(trouble.signal or 0, "Nothing was started."))
-    outcome = Outcome.INVALID if isinstance(trouble, Invalid) else Outcome.NOT_STARTED
-    return Result.of(Verdict(outcome, trouble.explain("Nothing was changed.")))
+        return Result.of(verdict.cancelled_by(trouble.signal or 0))
+    verdict = verdict._replace(message=trouble.explain("Nothing was changed."))
+    return Result.of(verdict.with_code(trouble.result_code))
 
 
 def refused_operation(trouble: Trouble) -> Page:

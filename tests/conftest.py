@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from hana_xsa_task.mock import FakeClock, MockScheduler, Quirks, Scenario
-from hana_xsa_task.timing.clock import Clock
+from hana_xsa_task.timing.timer import Clock
 
 from .in_memory import InMemory
 from .rig import ABAP, JOB, OTHER_QUIRKS, SM37, SYSTEMS, XSA, Rig, with_names
@@ -93,7 +93,7 @@ def either(request, xsa, monkeypatch):
 
         rig = xsa(**job)
         monkeypatch.setattr("hana_xsa_task.api.open_scheduler", open_scheduler)
-        monkeypatch.setattr("hana_xsa_task.operations.session.open_scheduler", open_scheduler)
+        monkeypatch.setattr("hana_xsa_task.execute.open_scheduler", open_scheduler)
         return rig
 
     return make

@@ -9,12 +9,13 @@ import math
 from dataclasses import replace
 
 from hana_xsa_task.mock.messages import Request
+from hana_xsa_task.model import data as job_data
 from hana_xsa_task.model.errors import Failure, Unavailable
 from hana_xsa_task.model.result import LogLine
-from hana_xsa_task.model.runs import Job, Run, Schedule, Snapshot, State
+from hana_xsa_task.model.runs import Job, Listing, Run, Schedule, State
 from hana_xsa_task.model.scheduler import Traits, no_such_job
-from hana_xsa_task.settings import data as job_data
 from hana_xsa_task.systems import markers
+from hana_xsa_task.systems.base import BaseScheduler
 from hana_xsa_task.timing.retries import with_retries
 
 RESULTS = {"SUCCESS": State.SUCCEEDED} | dict.fromkeys(
@@ -22,12 +23,12 @@ RESULTS = {"SUCCESS": State.SUCCEEDED} | dict.fromkeys(
 )
 
 
-class InMemory:
+class InMemory(BaseScheduler):
     address = "memory"
     traits = Traits(
-        reservations_reach="everyone",
-        time_to_show=30,
-        has_boxes=False,
+        claims_seen_by="everyone",
+        max_lag=30,
+        has_checkboxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
@@ -35,7 +36,8 @@ class InMemory:
     )
 
     def __init__(self, mock, fields, timer, log):
-        self._mock, self._fields, self._timer, self._log = mock, fields, timer, log
+        super().__init__(log)
+        self._mock, self._fields, self._timer = mock, fields, timer
 
     def now(self):
         return self._mock.clock.wall()
@@ -43,7 +45,7 @@ class InMemory:
     def slowdown(self):
         return 1
 
-    def each(self, work, items):
+    def in_parallel(self, work, items):
         return map(work, items)
 
     def close(self):
@@ -52,7 +54,7 @@ class InMemory:
     def jobs(self):
         return iter(self._ask("jobs", lambda world: list(map(_job, world.jobs.values()))))
 
-    def snapshot(self, name):
+    def list_job(self, name):
         now, taken = self.now(), self._timer.now()
 
         def listing(world):
@@ -60,49 +62,43 @@ class InMemory:
                 raise no_such_job(name, self.address, map(_job, world.jobs.values()))
             listed = list(world.jobs[name].schedules.values())
             claims = [markers.claim_in(each.description, each.id) for each in listed]
-            return Snapshot(
+            return Listing(
                 job=_job(world.jobs[name]),
                 now=now,
-                taken=taken,
+                requested_at=taken,
                 runs=tuple(run for each in listed for run in _runs(each)),
-                reservations=tuple(filter(None, claims)),
+                claims=tuple(filter(None, claims)),
                 recurring=tuple(_series(each) for each in listed if each.recurring),
             )
 
         return self._ask("list", listing)
 
-    def with_states(self, snapshot, **_):
-        return snapshot
+    def fetch_runs(self, listing, **_):
+        return listing
 
-    def data_sources(self, snapshot, wanted):
-        return [each for each in snapshot.recurring if wanted in (None, each.description)]
+    def data_sources(self, listing, wanted):
+        return [each for each in listing.recurring if wanted in (None, each.description)]
 
-    def parameters_of(self, schedule):
+    def data_of(self, schedule):
         return schedule.data and job_data.parse(schedule.data)
 
-    def split(self, data):
-        return {1: data}
-
-    def encode(self, steps):
-        return job_data.dump(steps[1]) if steps else None
-
-    def reserve(self, job, wanted, attempt, parameters):
+    def add_claim(self, job, wanted, attempt, parameters):
         def create(world):
             return _create(world, job, markers.of_claim(wanted), parameters)
 
         return replace(wanted, id=self._once("claim", create).id)
 
-    def discard(self, job, reservation):
+    def delete_claim(self, job, claim):
         def delete_if_unreleased(world):
-            found = world.jobs[job.name].schedules.get(reservation.id)
+            found = world.jobs[job.name].schedules.get(claim.id)
             if found and markers.claim_in(found.description, ""):
                 del world.jobs[job.name].schedules[found.id]
 
         self._ask("delete", delete_if_unreleased)
 
-    def start(self, job, attempt, parameters, reservation):
+    def start(self, job, attempt, parameters, claim):
         def release(world):
-            created = reservation and world.jobs[job.name].schedules.get(reservation.id)
+            created = claim and world.jobs[job.name].schedules.get(claim.id)
             created = created or _create(world, job, "", parameters)
             created.description, created.due = markers.of_attempt(attempt), world.now
             world.switch(created, True)
@@ -153,7 +149,7 @@ class InMemory:
         if "message" in json.loads(fault.body if fault.status and fault.body else "{}"):
             raise Failure("It refuses.")
         wait = float(fault.headers.get("Retry-After", 0))
-        failure = Unavailable("No reply.", unclear=not wait)
+        failure = Unavailable("No reply.", may_have_taken_effect=not wait)
         failure.retry_after = wait
         raise failure
 
@@ -202,7 +198,9 @@ def _begun(run, execution):
     known = execution.plan.status == "COMPLETED"
     return replace(
         run,
-        state=RESULTS.get(execution.result, State.UNKNOWN) if known else State.UNREADABLE,
+        state=RESULTS.get(execution.result, State.RESULT_UNKNOWN)
+        if known
+        else State.UNRECOGNISED_STATUS,
         status=execution.plan.status,
         detail=execution.result,
         ended=math.floor(execution.ended),

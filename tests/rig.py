@@ -219,7 +219,7 @@ class Rig:
         return list(filter(is_claim, self.schedules))
 
     @property
-    def places(self):
+    def queue(self):
         return [schedule for schedule in self.schedules if " place " in schedule.description]
 
     @property

@@ -31,19 +31,19 @@ class Sabotage(NamedTuple):
 FAULTS = {
     "a claim is dropped while a start is in doubt": Sabotage(
         "launch/flow.py",
-        "if isinstance(self._tracker.state, InDoubt):",
+        "if isinstance(state.stage, StartInDoubt):",
         "if False:",
         ["test_the_claim_of_an_unclear_start", SIMULATION],
     ),
-    "no check for an old look": Sabotage(
-        "launch/reserve.py",
-        "if began - snapshot.taken > max(",
+    "no check for an old listing": Sabotage(
+        "launch/start.py",
+        "if began - listing.requested_at > max(",
         "if -1 > max(",
         ["test_a_look_that_rode_out_an_outage"],
     ),
     "no check for a slow claim": Sabotage(
-        "launch/reserve.py",
-        "if self._timer.now() - began >= _TIME_TO_START * timeout:",
+        "launch/start.py",
+        "if timer.now() - began >= time_limit:",
         "if False:",
         ["test_no_start_follows_a_claim_that_took_too_long"],
     ),
@@ -54,8 +54,8 @@ FAULTS = {
         ["test_an_unclear_start_that_worked"],
     ),
     "never starting": Sabotage(
-        "launch/reserve.py",
-        "return nobody_moved(snapshot, after, self.reservation, self._request)",
+        "launch/start.py",
+        "return is_still_free(listing, after, self.own, self._request)",
         "return False",
         [SIMULATION],
     ),
@@ -66,12 +66,15 @@ FAULTS = {
         ["test_a_re_run_after_a_failure_starts", SIMULATION],
     ),
     "no claim": Sabotage(
-        "launch/reserve.py", "        if not self._reserves:", "        if True:", [SIMULATION]
+        "launch/start.py",
+        "if not self._is_needed:\n            return True",
+        "if True:\n            return True",
+        [SIMULATION],
     ),
     "an unclear start is sent again": Sabotage(
-        "launch/flow.py",
-        "run = self._recover(attempt, error)",
-        "self._tracker.nothing_started(); raise",
+        "launch/start.py",
+        "run = _find_run_of_unclear_start(context, attempt, error)",
+        "context.state.note_nothing_started(); raise",
         [SIMULATION],
     ),
     "overrides are not sent": Sabotage(
@@ -91,20 +94,20 @@ FAULTS = {
     ),
     "a forgotten source runs the job without data": Sabotage(
         "launch/flow.py",
-        "self._parameters.require_a_source(snapshot)",
+        "self._data.require_a_source(listing)",
         "pass",
         ["test_a_launch_without_a_source_is_refused"],
     ),
     "a re-run does not wait for a late copy of a deleted start": Sabotage(
         "launch/flow.py",
-        "self._race.hold_back_re_runs(last)",
+        "self._claims.hold_back_re_runs(run)",
         "pass",
         ["test_a_re_run_waits_for_a_copy"],
     ),
     "a launch cancels a pending job that it only attached to": Sabotage(
-        "launch/state.py",
-        "self.watching or traits.withdrawal_can_abort",
-        "self.watching",
+        "launch/follow.py",
+        "state.watching or context.system.traits.withdrawal_can_abort",
+        "state.watching",
         ["test_a_launch_that_only_attached_does_not_delete"],
     ),
     "a start is sent again after a gateway's 401": Sabotage(
@@ -133,35 +136,38 @@ FAULTS = {
     ),
     "a claim goes before our run is listed": Sabotage(
         "launch/detect.py",
-        "return snapshot if run.id in snapshot.ids else None",
-        "return snapshot",
+        "return listing if run.id in listing.ids else None",
+        "return listing",
         ["test_a_listing_that_lags", SIMULATION],
     ),
     "silence is believed at once": Sabotage(
         "systems/job_scheduler/reader.py",
-        "unconfirmed=now - since < TIME_TO_SHOW",
+        "unconfirmed=now - since < MAX_LAG",
         "unconfirmed=False",
         ["test_is_not_doubled_after_a_cancel", "test_one_404_for_a_listed", SIMULATION],
     ),
     "one listing frees the job": Sabotage(
-        "launch/memory.py",
-        "snapshot.runs + tuple(lost)",
-        "snapshot.runs",
+        "launch/context.py",
+        "listing.runs + tuple(missing)",
+        "listing.runs",
         ["test_one_listing_without_the_run"],
     ),
     "a run that was seen is forgotten": Sabotage(
-        "launch/follow.py",
-        "if self._has_begun and (",
+        "launch/context.py",
+        "if sighting.has_begun and (",
         "if False and (",
         ["test_a_run_that_was_seen_is_never"],
     ),
     "our pending start is judged by the clock": Sabotage(
-        "launch/decide.py", "due = run.attempt or (", "due = (", ["test_a_pending_start_is_live"]
+        "launch/decide.py",
+        "is_due = run.attempt is not None or (",
+        "is_due = (",
+        ["test_a_pending_start_is_live"],
     ),
-    "no look for twins": Sabotage(
+    "no check for duplicate starts": Sabotage(
         "launch/detect.py",
-        "for twin in snapshot.runs_of(run.attempt):",
-        "for twin in ():",
+        "for other in listing.runs_of(run.attempt):",
+        "for other in ():",
         ["test_a_start_that_a_gateway_repeats", SIMULATION],
     ),
     "no claim file": Sabotage(
@@ -171,16 +177,16 @@ FAULTS = {
         ["test_a_second_launch_on_this_machine"],
     ),
     "a launch aborts what it only attached to": Sabotage(
-        "launch/stop.py",
-        "may_abort and ours and",
+        "launch/follow.py",
+        "may_abort and context.state.owns_run and",
         "may_abort and",
         ["test_a_launch_that_only_attached_leaves_the_owners"],
     ),
-    "waiters have no order": Sabotage(
-        "launch/decide.py", "return list(earlier.values())", "return []", [SIMULATION]
+    "waiting launches have no order": Sabotage(
+        "launch/decide.py", "return list(by_launch.values())", "return []", [SIMULATION]
     ),
-    "a place never expires": Sabotage(
-        "launch/decide.py", " and place.until >= snapshot.now", "", ["test_a_killed_waiters_place"]
+    "a queue entry never expires": Sabotage(
+        "launch/decide.py", " and entry.until >= listing.now", "", ["test_a_killed_waiters_place"]
     ),
     "one key runs twice": Sabotage(
         "model/runs.py", "other is None or key == other", "other is None", [SIMULATION]
@@ -193,11 +199,11 @@ FAULTS = {
     ),
     "a job that was sent a start is deleted": Sabotage(
         "systems/abap_jobs/claims.py",
-        "if is_ours and reservation.id not in self.started:",
+        "if is_ours and claim.id not in self.started:",
         "if True:",
         ["test_a_job_that_was_sent_a_start"],
     ),
-    "a job is deleted without a look": Sabotage(
+    "a job is deleted without a check of its status": Sabotage(
         "systems/abap_jobs/claims.py",
         "if self.is_unreleased(id):",
         "if True:",
@@ -217,7 +223,7 @@ FAULTS = {
     ),
     "the listed steps are not counted": Sabotage(
         "systems/abap_jobs/claims.py",
-        " and listed.steps == len(claim.made.steps)",
+        " and listed.steps == len(own.made.steps)",
         "",
         ["test_a_step_that_arrives_again"],
     ),
@@ -234,37 +240,37 @@ FAULTS = {
         ["test_another_launchs_claim_holds"],
     ),
     "a job that was made is not checked": Sabotage(
-        "systems/abap_jobs/builder.py",
+        "systems/abap_jobs/claims.py",
         "if difference := _difference(made, steps, plan):",
         "if difference := '':",
         ["test_a_job_that_lacks_what_sap_dropped", "test_a_copy_that_is_periodic"],
     ),
     "a job's fields are not checked before its start": Sabotage(
-        "launch/flow.py",
-        "if self._scheduler.traits.ignores_wrong_parameters and",
-        "if False and",
+        "systems/job_data.py",
+        "self._system.check_before_start(listing.job, self.text)",
+        "pass",
         ["test_bad_input_exits_20_and_changes_nothing"],
     ),
     "a job's children do not count": Sabotage(
-        "systems/abap_jobs/families.py",
+        "systems/abap_jobs/children.py",
         "    statuses = family.descendants\n",
         "    statuses = {}\n",
         ["test_success_is_the_job_and_all", SIMULATION],
     ),
     "a job's late children are not waited for": Sabotage(
-        "systems/abap_jobs/families.py",
+        "systems/abap_jobs/children.py",
         "_TIME_FOR_LATE_CHILDREN = 4",
         "_TIME_FOR_LATE_CHILDREN = 0",
         ["test_success_is_the_job_and_all"],
     ),
     "a job's late grandchildren are not waited for": Sabotage(
-        "systems/abap_jobs/families.py",
+        "systems/abap_jobs/children.py",
         "ended = now if descendants else now -",
         "ended = now -",
         ["test_a_child_that_chains_itself"],
     ),
     "a job whose children are not named has a result": Sabotage(
-        "systems/abap_jobs/families.py",
+        "systems/abap_jobs/children.py",
         "    if family.unlisted:",
         "    if False:",
         ["test_a_failure_whose_children_are_not_named", "test_a_child_that_cannot_be_followed"],
@@ -282,7 +288,7 @@ FAULTS = {
         ["test_a_listing_that_is_refused"],
     ),
     "schedules that disagree are copied": Sabotage(
-        "launch/parameters.py",
+        "systems/job_data.py",
         "and (errors or keys):",
         "and False:",
         ["test_an_old_one_off_with_other_data"],
@@ -301,7 +307,9 @@ def survivors(fault):
 
 
 def fails(test, checkout):
-    [file] = [path for path in checkout.glob("tests/test_*.py") if test in path.read_text("utf-8")]
+    [file] = [
+        path for path in checkout.glob("tests/**/test_*.py") if test in path.read_text("utf-8")
+    ]
     command = [sys.executable, "-m", "pytest", "-x", "-n0", file, "-k", test]
     more_seeds = os.environ | {"SEEDS": "100"}
     return (

@@ -13,7 +13,7 @@ import structlog
 
 import hana_xsa_task
 from hana_xsa_task import Failure, Fields, Invalid, Launch, Outcome, Result
-from hana_xsa_task.settings import data
+from hana_xsa_task.model import data
 
 from .rig import CRON, CRON_WITH_DATA, JOB, SM37
 

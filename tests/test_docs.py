@@ -27,11 +27,25 @@ def test_the_reference_is_current():
     assert read("reference.md") == generate.text(), "run: python -m docs.generate"
 
 
+def anchors(page):
+    """The anchors that GitHub makes of a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_each_link_leads_to_a_file_and_a_heading_that_exist(page):
+    for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text(encoding="utf-8")):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_use_flags_that_exist(page):
+def test_commands_use_flags_that_exist(page):
     text = page.read_text(encoding="utf-8").replace("\\\n", " ")
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists()
     for name, rest in re.findall(r"hana-xsa-task (\w+) ([^\n`|]*)", text):
         if command := program.commands.get(name):
             known = {flag for each in command.params for flag in each.opts + each.secondary_opts}

@@ -5,24 +5,57 @@ import json
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NoReturn, TypeVar
 from urllib.parse import quote
 
-from airflow.sdk import BaseHook, BaseOperator, conf
+from airflow.sdk import BaseHook, BaseOperator, Variable, conf
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from ..api import Launch
 from ..model.errors import Invalid
 from ..model.result import Event, Outcome, Result
 from ..output.report import dashboard, verdict
-from ..output.text import printable
-from ..settings.caller import Caller
-from ..settings.fields import DATA_SOURCES, FIELDS, Fields
+from ..settings.fields import DATA_SOURCES, FIELDS, Caller, Fields
+from ..systems.markers import digest
+from ..text import printable
 from ..timing.timer import Cancel
 from .connection import fields_of
-from .memory import Memory, forget
 from .trigger import HanaXsaTrigger
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    launch_id: str
+    green: str | None = None
+    """The schedule id of the success that was cleared, and is to be run again."""
+    unfinished: str | None = None
+    """The schedule id of a start whose end no try has seen."""
+    reported: bool = False
+    """A try has returned its success, but may have died before Airflow recorded it."""
+
+    @classmethod
+    def load(cls, launch_id: str) -> "Memory | None":
+        """`Variable.get` takes an error of Airflow's API for absence, and `keys` does not."""
+        key = _key(launch_id)
+        return (
+            cls(**Variable.get(key, deserialize_json=True)) if key in Variable.keys(key) else None
+        )
+
+    def save(self, **changes: Any) -> "Memory":
+        changed = replace(self, **changes)
+        about = "An open try of HanaXsaOperator. Without it, a retry may run the job again."
+        Variable.set(_key(self.launch_id), asdict(changed), about, serialize_json=True)
+        return changed
+
+
+def forget(launch_id: str) -> None:
+    Variable.delete(_key(launch_id))
+
+
+def _key(launch_id: str) -> str:
+    return f"hana_xsa_task.{digest(launch_id, 32)}"
+
 
 Init = TypeVar("Init", bound=Callable[..., None])
 

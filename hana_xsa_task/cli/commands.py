@@ -304,9 +304,9 @@ def logout(timer: Timer, /, **flags: Any) -> int:
 @click.pass_obj
 def mock(timer: Timer, /, **flags: Any) -> int:
     """Serve a mock scheduler on loopback."""
-    from . import operating, serving
+    from . import demo, operating
 
-    return operating.operate(Inputs({}, timer), Connection, lambda _: serving.serve(timer, **flags))
+    return operating.operate(Inputs({}, timer), Connection, lambda _: demo.serve(timer, **flags))
 
 
 @program.command()
@@ -323,9 +323,9 @@ def demo(timer: Timer) -> int:
 @click.pass_obj
 def form(timer: Timer, /, path: str) -> int:
     """Run the task whose form a Controller has pasted into the script template at PATH."""
-    from ..universal import script
+    from ..universal import task
 
-    return script.run(path, timer.cancel)
+    return task.run_script(path, timer.cancel)
 
 
 def _take(flags: dict[str, Any], *names: str) -> dict[str, Any]:

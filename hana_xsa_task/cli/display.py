@@ -10,13 +10,11 @@ from contextlib import contextmanager
 
 import click
 
+from ..diagnostics import Log
 from ..model.result import Event, Outcome, Result
-from ..output.diagnostics import Log
-from ..output.document import json_pieces
-from ..output.page import Page
-from ..output.report import Report, verdict
+from ..output.report import Page, Report, json_pieces, verdict
 from ..output.streams import is_behind, write, write_pieces
-from ..output.text import bar, printable, span
+from ..text import bar, printable, span
 
 _BAR = 20
 

@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ..diagnostics import Log
 from ..execute import Connect, execute_operation
 from ..model.errors import Invalid
-from ..operations.fields import OperatorFields
 from ..operations.session import Session
 from ..output import pages
-from ..output.diagnostics import Log
-from ..output.page import Page
-from ..output.report import Report
+from ..output.report import Page, Report
 from ..output.streams import write
-from ..output.text import bar
-from ..settings.fields import Connection, Model
+from ..settings.fields import Connection, Model, OperatorFields
+from ..text import bar
 from ..transport.connect import account
-from ..transport.vault import Vault
+from ..transport.credentials import Vault
 from .display import JsonReport, is_terminal
 from .options import Inputs
 

@@ -10,11 +10,10 @@ from typing import Any, TypeVar
 import click
 
 from ..model.errors import Invalid
-from ..output.text import ref
-from ..settings.caller import Caller
 from ..settings.fields import (
     DATA_SOURCES,
     FIELDS,
+    Caller,
     Connection,
     Model,
     choices,
@@ -22,9 +21,9 @@ from ..settings.fields import (
     kind,
     parse,
 )
-from ..settings.files import STDIN, read_text
 from ..settings.kinds import Kind
-from ..settings.leftovers import check_typed_data
+from ..settings.values import STDIN, check_typed_data, read_text
+from ..text import ref
 from ..timing.timer import Timer
 from . import signals
 

@@ -1,1 +1,4 @@
-"""The rules of a launch. Reports through events, never prints, and fits any `Scheduler`."""
+"""The rules of a launch, which is one call to run a job. Begin reading at `flow.py`.
+
+This package prints nothing, and knows the SAP systems only through the `Scheduler` interface.
+"""

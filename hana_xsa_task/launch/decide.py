@@ -1,4 +1,8 @@
-"""What to do after a snapshot. Pure functions: a dry run prints what a real run carries out."""
+"""The decision of what a launch does next, given a listing of the job.
+
+These functions make no request and change nothing, so a dry run can print the very decision that
+a real run carries out. `_decide_re_run` is where a re-run is kept from starting the job again.
+"""
 
 import math
 from collections.abc import Iterable
@@ -6,137 +10,215 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..model.errors import Invalid
-from ..model.runs import SOON, Attempt, Place, Reservation, Run, Schedule, Snapshot, State, conflict
-from ..output.text import span
+from ..model.runs import SOON, Attempt, Claim, Listing, QueueEntry, Run, State, keys_conflict
 from ..settings.fields import Fields
+from ..text import span
 
 
 class LaunchRequest(NamedTuple):
-    """What a launch asks for. `owners` are those of the reservations that it has made.
-
-    `digests` has that of its data, and those of earlier attempts whose data has proved the same.
-    """
+    """What a launch asks for, in the terms in which the system stores it."""
 
     fields: Fields
     launch: str
-    digests: set[str]
+    """The launch id, as an `Attempt` holds it."""
     key: str | None
-    owners: set[str]
+    """The overlap key, as an `Attempt` holds it."""
+    digests: set[str]
+    """The digest of its data, and those of earlier attempts whose data has proved the same."""
+    claim_owners: set[str]
+    """The random `owner` of each claim that this launch has made."""
     unfinished: str | None = None
+    """The schedule id of an earlier try whose end the caller never saw."""
 
-    def asks_again_after(self, *ids: str) -> bool:
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether its run must not overlap those of other launches."""
+        return self.fields.if_running != "allow"
+
+    def owns(self, run: Run) -> bool:
+        """Whether the run is an attempt of this launch id."""
+        return run.attempt is not None and run.attempt.launch == self.launch
+
+    def asks_to_run_again_after(self, *ids: str) -> bool:
+        """Whether the user wants a new attempt after the one that has any of these ids."""
         named = (self.fields.run_again_after or "").lower().split()
         return self.fields.run_again or any(id.lower() in named for id in ids)
 
-    def concerns(self, other: Attempt | Reservation) -> bool:
-        return self.fields.if_running != "allow" or other.launch == self.launch
+    def must_respect(self, other: Attempt | Claim) -> bool:
+        """Whether another start or claim keeps this launch from starting at the same time."""
+        return self.is_exclusive or other.launch == self.launch
+
+
+class Start(NamedTuple):
+    """The decision to start the job as the launch id's attempt with this `number`."""
+
+    sequence: int
+    number: int
+
+    def attempt(self, request: LaunchRequest, digest: str, now: int) -> Attempt:
+        return Attempt(
+            launch=request.launch,
+            number=self.number,
+            sequence=self.sequence,
+            time=now,
+            digest=digest,
+            key=request.key,
+        )
 
 
 class Attach(NamedTuple):
-    """Start nothing: follow this attempt, or report how it ended."""
+    """The decision to start nothing, and to follow this attempt or report how it ended."""
 
     attempt: Attempt
     run: Run
-    has_twin: bool = False
+    was_started_twice: bool = False
 
 
-class Conflict(NamedTuple):
-    """The launch id is in use with other data, or another overlap key."""
+class OtherData(NamedTuple):
+    """A refusal, because the launch id is in use with other data or another overlap key."""
 
     attempt: Attempt
     run: Run
+    differing_keys: list[str] | None = None
+    """The keys in which the data differs, if that can be found out."""
 
 
-class GiveWay(NamedTuple):
-    """Another run is live: wait, fail or skip."""
-
-    run: Run
-
-
-class Behind(NamedTuple):
-    """Launches that came earlier are waiting: wait, fail or skip."""
-
-    places: list[Place]
-
-
-class AwaitReservation(NamedTuple):
-    """Another launch is about to start the job."""
-
-    reservation: Reservation
-
-
-class AwaitConfirmation(NamedTuple):
-    """A run seems not to be there, but may still show."""
-
-    run: Run
-
-
-class Forgotten(NamedTuple):
-    """The caller knows of an attempt that the scheduler has lost, and that may be running."""
+class EarlierRunLost(NamedTuple):
+    """A refusal, because the caller knows of a run that the system no longer lists."""
 
     schedule_id: str
 
 
-class Start(NamedTuple):
-    sequence: int
-    number: int
+class BlockedByRun(NamedTuple):
+    """Another run of the job is live, so the launch waits, fails or skips."""
+
+    run: Run
 
 
-Obstacle = GiveWay | Behind | AwaitReservation | AwaitConfirmation
-Step = Attach | Conflict | Forgotten | Obstacle | Start
+class BlockedByQueue(NamedTuple):
+    """Launches that came earlier are waiting, so the launch waits, fails or skips."""
+
+    entries: list[QueueEntry]
 
 
-def next_step(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step:
-    """`first` is this launch's first snapshot, which may be `snapshot` itself."""
-    exclusive = request.fields.if_running != "allow"
-    sequence = snapshot.attempts[-1][0].sequence + 1 if snapshot.attempts else 1
-    snapshot = snapshot.seen_by(request.launch, request.key)
-    if earlier := _rerun(snapshot, first, request):
-        return earlier
-    if live := _in_the_way(snapshot, first, request):
-        return GiveWay(live)
-    if places := ahead(snapshot, arrival(first, request), request):
-        return Behind(places)
-    if rivals := _rival_reservations(snapshot, snapshot.now, request):
-        return AwaitReservation(rivals[0])
-    if doubtful := [run for run in snapshot.runs if run.state is State.UNCONFIRMED and exclusive]:
-        return AwaitConfirmation(doubtful[0])
-    own = snapshot.latest(request.launch)
-    return Start(sequence=sequence, number=own[0].number + 1 if own else 1)
+class BlockedByClaim(NamedTuple):
+    """Another launch is about to start the job, so this one waits for what comes of that."""
+
+    claim: Claim
 
 
-def arrival(first: Snapshot, request: LaunchRequest) -> int:
-    """When the launch joined the queue. A re-run takes over the place of a try that was killed."""
-    own = [
-        each for each in first.places if each.launch == request.launch and each.until >= first.now
+class BlockedByInvisibleRun(NamedTuple):
+    """A schedule shows no run but may just have begun one, so the launch waits until it knows."""
+
+    run: Run
+
+
+Blocked = BlockedByRun | BlockedByQueue | BlockedByClaim | BlockedByInvisibleRun
+Step = Start | Attach | OtherData | EarlierRunLost | Blocked
+
+
+def next_step(listing: Listing, first: Listing, request: LaunchRequest) -> Step:
+    """Decide what the launch does now. `first` is its first listing, which may be `listing`."""
+    sequence = listing.attempts[-1][0].sequence + 1 if listing.attempts else 1
+    listing = listing.relevant_to(request.launch, request.key)
+    if step := _decide_re_run(listing, first, request):
+        return step
+    if run := _blocking_run(listing, first, request):
+        return BlockedByRun(run)
+    if entries := entries_ahead(listing, arrival_time(first, request), request):
+        return BlockedByQueue(entries)
+    if claims := _claims_of_others(listing, listing.now, request):
+        return BlockedByClaim(claims[0])
+    invisible = [run for run in listing.runs if run.state is State.NOT_VISIBLE_YET]
+    if invisible and request.is_exclusive:
+        return BlockedByInvisibleRun(invisible[0])
+    latest = listing.latest_attempt(request.launch)
+    return Start(sequence=sequence, number=latest[0].number + 1 if latest else 1)
+
+
+def _decide_re_run(listing: Listing, first: Listing, request: LaunchRequest) -> Step | None:
+    """Decide by the launch id's latest attempt. Returns None if a new attempt may be made.
+
+    That is so if there is none, if it failed or was withdrawn with the same data, or if the user
+    has asked for another. In every other case the re-run starts nothing.
+    """
+    if lost := request.unfinished:
+        is_listed = any(run.id == lost for _, run in listing.attempts)
+        if not is_listed and not request.asks_to_run_again_after(lost):
+            return EarlierRunLost(lost)
+    if not (latest := listing.latest_attempt(request.launch)):
+        return None
+    attempt, run = latest
+    runs = listing.runs_of(attempt)  # More than one, if the start was duplicated.
+    if invisible := [each for each in runs if each.state is State.NOT_VISIBLE_YET]:
+        return BlockedByInvisibleRun(invisible[0])
+    # An attempt that began after our first listing is reported, and is not repeated.
+    was_over = all(each.id in first.ids and not _is_unfinished(each) for each in runs)
+    if was_over and request.asks_to_run_again_after(*_ids_of(runs)):
+        return None
+    if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
+        return Attach(attempt, run, was_started_twice=True)
+    other_data = attempt.digest not in request.digests
+    if run.state in (State.FAILED, State.WITHDRAWN):
+        if other_data:  # Or a retry just after midnight would post into the next period.
+            return OtherData(attempt, run)
+        if was_over:
+            return None
+    other_work = other_data or not keys_conflict(attempt.key, request.key)
+    if other_work and (run.state.under_way or run.state is State.SUCCEEDED):
+        return OtherData(attempt, run)
+    return Attach(attempt, run)
+
+
+def is_still_free(
+    before: Listing, after: Listing, own_claim: Claim | None, request: LaunchRequest
+) -> bool:
+    """Whether the listing `after` our claim shows no new run, and no other launch's claim."""
+    after = after.relevant_to(request.launch, request.key)
+    if request.is_exclusive:
+        ids = after.ids
+    else:
+        ids = {run.id for attempt, run in after.attempts if request.must_respect(attempt)}
+    new_ids = ids - before.ids - ({own_claim.id} if own_claim else set())
+    return not new_ids and not _claims_of_others(after, before.now, request)
+
+
+def arrival_time(first: Listing, request: LaunchRequest) -> int:
+    """Return when the launch joined the queue. A re-run inherits that from a killed try."""
+    inherited = [
+        entry.since
+        for entry in first.queue
+        if entry.launch == request.launch and entry.until >= first.now
     ]
-    return min([math.ceil(first.now), *(place.since for place in own)])
+    return min([math.ceil(first.now), *inherited])
 
 
-def ahead(snapshot: Snapshot, since: int, request: LaunchRequest) -> list[Place]:
-    """The launches that must start before one that arrived at `since`, the earliest first."""
-    policy = request.fields.if_running
-    earlier = {
-        place.launch: place
-        for place in sorted(snapshot.places, key=lambda place: (place.since, place.launch))
-        if place.launch != request.launch and place.until >= snapshot.now
-        if conflict(request.key, place.key) and policy != "allow"
-        if (place.since, place.launch) < (since, request.launch) or policy != "wait"
-    }
-    return list(earlier.values())
+def entries_ahead(listing: Listing, arrived_at: int, request: LaunchRequest) -> list[QueueEntry]:
+    """Return the queue entries of the launches that must start before ours, the earliest first."""
+    if not request.is_exclusive:
+        return []
+    by_launch = {}  # A launch has two entries while it renews one.
+    for entry in sorted(listing.queue, key=lambda entry: (entry.since, entry.launch)):
+        is_waiting = entry.launch != request.launch and entry.until >= listing.now
+        came_first = (entry.since, entry.launch) < (arrived_at, request.launch)
+        # A launch that would not wait takes no turn, so every waiting launch is ahead of it.
+        is_ahead = came_first or request.fields.if_running != "wait"
+        if is_waiting and is_ahead and keys_conflict(request.key, entry.key):
+            by_launch[entry.launch] = entry
+    return list(by_launch.values())
 
 
-def check_ids(step: Step, snapshot: Snapshot, request: LaunchRequest) -> None:
+def check_ids(step: Step, listing: Listing, request: LaunchRequest) -> None:
     """Raise Invalid for a mistyped id, which would repeat a success or pass for a new one."""
     if isinstance(step, Attach) and step.run.state is State.SUCCEEDED:
         named = set((request.fields.run_again_after or "").lower().split())
-        if named and not named & {id.lower() for id in _ids_of(snapshot.runs)}:
+        if named and not named & {id.lower() for id in _ids_of(listing.runs)}:
             raise Invalid(
                 run_again_after="names no schedule of this job. This launch id has succeeded, as "
                 f"schedule {step.run.schedule_id}: give that id only if the job must run again"
             )
-    elif not snapshot.latest(request.launch):
-        for attempt, _ in snapshot.attempts:
+    elif not listing.latest_attempt(request.launch):
+        for attempt, _ in listing.attempts:
             if attempt.launch.casefold() == request.launch.casefold():
                 raise Invalid(
                     launch_id=f"differs only in letter case from {attempt.launch}, which has "
@@ -151,124 +233,79 @@ def _ids_of(runs: Iterable[Run]) -> list[str]:
 
 def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
     """Whether an earlier attempt of this launch id has run, is running, or may be."""
-    attempt = step.run.attempt if isinstance(step, Attach | AwaitConfirmation) else None
-    return attempt is not None and attempt.launch == request.launch
+    return isinstance(step, Attach | BlockedByInvisibleRun) and request.owns(step.run)
 
 
 def may_attach(step: Step, request: LaunchRequest) -> bool:
     """Whether the launch follows, or may yet follow, a start that another try of its id made."""
-    is_own_claim = isinstance(step, AwaitReservation) and step.reservation.launch == request.launch
+    is_own_claim = isinstance(step, BlockedByClaim) and step.claim.launch == request.launch
     return is_own_claim or is_about_own_run(step, request)
 
 
-def nobody_moved(
-    before: Snapshot, after: Snapshot, reservation: Reservation | None, request: LaunchRequest
-) -> bool:
-    """Whether, with our reservation made, the snapshot that we decided on still holds."""
-    after = after.seen_by(request.launch, request.key)
-    if request.fields.if_running == "allow":
-        relevant = {run.id for attempt, run in after.attempts if request.concerns(attempt)}
-    else:
-        relevant = after.ids
-    return relevant - {reservation and reservation.id} <= before.ids and not _rival_reservations(
-        after, before.now, request
-    )
+def is_live(run: Run, now: float) -> bool:
+    """Whether the run keeps the job busy: it is running, or is about to."""
+    if run.state is not State.PENDING:
+        return _is_unfinished(run)
+    # A start of this tool is always for now, whatever the system's clocks make of that.
+    is_due = run.attempt is not None or (run.due or now) <= now + SOON
+    return is_due and (run.expires is None or run.expires > now)
 
 
-def to_switch_off(snapshot: Snapshot, fields: Fields) -> list[Schedule]:
-    return [each for each in snapshot.recurring if each.active and fields.deactivate_recurring]
-
-
-def unless_stale(run: Run, now: float, stale_after: float) -> Run:
-    """A run that has gone on for too long is taken for dead."""
-    if run.state not in (State.RUNNING, State.UNREADABLE) or (run.age(now) or 0) <= stale_after:
-        return run
-    reason = f"Run {run.run_id} has been {run.status} / {run.detail} for over {span(stale_after)}"
-    return replace(run, state=State.UNKNOWN, reason=f"{reason} and is taken for dead")
-
-
-def without_the_dead(snapshot: Snapshot, request: LaunchRequest) -> Snapshot:
-    """Runs that are stale, and other launches' runs that are as long overdue, block no more."""
-    now, stale_after = snapshot.now, request.fields.stale_after
-
-    def judged(run: Run) -> Run:
-        own = run.attempt and run.attempt.launch == request.launch
-        if run.state is State.PENDING and not own and in_the_way_for(run, now) > stale_after:
-            return replace(run, state=State.UNKNOWN, reason="It is long overdue")
-        return unless_stale(run, now, stale_after)
-
-    return replace(snapshot, runs=tuple(map(judged, snapshot.runs)))
-
-
-def in_the_way_for(run: Run, now: float) -> float:
-    if run.state is State.PENDING and (due := run.attempt.time if run.attempt else run.due):
+def seconds_live(run: Run, now: float) -> float:
+    """Return for how long a run has been running or, if it is pending, due."""
+    due = run.attempt.time if run.attempt else run.due
+    if run.state is State.PENDING and due:
         return now - due
     return (run.age(now) or 0) if run.state.under_way else 0
 
 
-def is_live(run: Run, now: float) -> bool:
-    if run.state is State.PENDING:
-        # A start of ours is always for now, whatever the scheduler's clocks make of that.
-        due = run.attempt or (run.due or now) <= now + SOON
-        return bool(due) and (run.expires is None or run.expires > now)
-    return _is_unfinished(run)
+def ended_if_stale(run: Run, now: float, stale_after: float) -> Run:
+    """Return the run with an unknown result if it has been running for too long to be alive."""
+    is_running = run.state in (State.RUNNING, State.UNRECOGNISED_STATUS)
+    if not is_running or (run.age(now) or 0) <= stale_after:
+        return run
+    reason = f"Run {run.run_id} has been {run.status} / {run.detail} for over {span(stale_after)}"
+    return replace(run, state=State.RESULT_UNKNOWN, reason=f"{reason} and is taken for dead")
+
+
+def with_stale_runs_ended(listing: Listing, request: LaunchRequest) -> Listing:
+    """Return the listing in which stale runs, and others' long overdue starts, block no more."""
+    now, stale_after = listing.now, request.fields.stale_after
+
+    def ended_if_too_old(run: Run) -> Run:
+        is_pending_for_others = run.state is State.PENDING and not request.owns(run)
+        if is_pending_for_others and seconds_live(run, now) > stale_after:
+            return replace(run, state=State.RESULT_UNKNOWN, reason="It is long overdue")
+        return ended_if_stale(run, now, stale_after)
+
+    return replace(listing, runs=tuple(map(ended_if_too_old, listing.runs)))
 
 
 def _is_unfinished(run: Run) -> bool:
-    """A run whose status we do not know keeps the job busy only until it has ended."""
-    return run.state.under_way and not (run.state is State.UNREADABLE and run.ended)
+    """Whether the run is under way. One with a status that we do not know is, until it ends."""
+    has_ended = run.state is State.UNRECOGNISED_STATUS and run.ended
+    return run.state.under_way and not has_ended
 
 
-def _rerun(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Step | None:
-    """What the launch id's latest attempt means for this launch. None: a new attempt."""
-    lost = request.unfinished
-    if (
-        lost
-        and all(run.id != lost for _, run in snapshot.attempts)
-        and not request.asks_again_after(lost)
-    ):
-        return Forgotten(lost)
-    if not (own := snapshot.latest(request.launch)):
+def _blocking_run(listing: Listing, first: Listing, request: LaunchRequest) -> Run | None:
+    """Return a run that the launch must wait for, or fail or skip because of."""
+    if not request.is_exclusive:
         return None
-    (attempt, run), runs = own, snapshot.runs_of(own[0])
-    if doubtful := [each for each in runs if each.state is State.UNCONFIRMED]:
-        return AwaitConfirmation(doubtful[0])
-    # An attempt that began after our first snapshot is reported, not repeated.
-    was_over = all(each.id in first.ids and not _is_unfinished(each) for each in runs)
-    if was_over and request.asks_again_after(*_ids_of(runs)):
-        return None
-    if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
-        return Attach(attempt, run, has_twin=True)  # They have no result to build on.
-    other_data = attempt.digest not in request.digests
-    if run.state in (State.FAILED, State.WITHDRAWN):
-        if other_data:  # Or a retry just after midnight would post into the next period.
-            return Conflict(attempt, run)
-        if was_over:
-            return None
-    other_work = other_data or not conflict(attempt.key, request.key)
-    if other_work and (run.state.under_way or run.state is State.SUCCEEDED):
-        return Conflict(attempt, run)
-    return Attach(attempt, run)
+    visible = [run for run in listing.runs if run.state is not State.NOT_VISIBLE_YET]
+    blocking = [run for run in visible if is_live(run, listing.now)]
+    if request.fields.if_running != "wait":
+        # A concurrent launch got its start in first. That its run was short changes nothing.
+        new = [run for run in visible if run.attempt and run.id not in first.ids]
+        blocking += [run for run in new if run.state is not State.WITHDRAWN]
+    return blocking[0] if blocking else None
 
 
-def _in_the_way(snapshot: Snapshot, first: Snapshot, request: LaunchRequest) -> Run | None:
-    policy = request.fields.if_running
-    if policy == "allow":
-        return None
-    certain = [run for run in snapshot.runs if run.state is not State.UNCONFIRMED]
-    live = [run for run in certain if is_live(run, snapshot.now)]
-    if policy != "wait":
-        # We lost a race. That the winner's run was short does not make it our turn.
-        new = [run for run in certain if run.attempt and run.id not in first.ids]
-        live += [run for run in new if run.state is not State.WITHDRAWN]
-    return live[0] if live else None
-
-
-def _rival_reservations(
-    snapshot: Snapshot, now: float, request: LaunchRequest
-) -> list[Reservation]:
+def _claims_of_others(listing: Listing, now: float, request: LaunchRequest) -> list[Claim]:
+    """Return the claims that hold this launch back."""
     return [
-        each
-        for each in snapshot.reservations
-        if each.owner not in request.owners and each.until >= now and request.concerns(each)
+        claim
+        for claim in listing.claims
+        if claim.owner not in request.claim_owners
+        and claim.until >= now
+        and request.must_respect(claim)
     ]

@@ -1,95 +1,106 @@
-"""What no launch can prevent, it looks for: twins, overlaps, and a marker that was not stored."""
+"""Detecting what no launch can prevent: duplicate starts, overlaps, and a marker that was cut.
+
+These checks are optional. One that fails or takes too long gives a warning, and changes no outcome.
+"""
 
 from math import inf
 
 from ..model.errors import Failure
-from ..model.runs import Run, Snapshot, State
-from ..model.scheduler import Scheduler
-from ..output.text import stamp
-from ..settings.fields import Fields
+from ..model.result import Code
+from ..model.runs import Listing, Run, State
+from ..text import stamp
 from ..timing.retries import until_found
-from ..timing.timer import Timer
-from . import messages
-from .decide import unless_stale
-from .journal import Journal
-from .state import Tracker
+from .context import Context
+from .decide import ended_if_stale
 
 
-class Detector:
-    """Its looks are optional: one that fails is a warning."""
+def wait_until_listed(context: Context, run: Run, seconds: float) -> bool:
+    """List the job for up to `seconds` until it shows our new run, and return whether it did."""
 
-    def __init__(
-        self, fields: Fields, scheduler: Scheduler, timer: Timer, journal: Journal, tracker: Tracker
-    ) -> None:
-        self._fields = fields
-        self._scheduler = scheduler
-        self._timer = timer
-        self._journal = journal
-        self._tracker = tracker
+    def listing_with_run() -> Listing | None:
+        listing = context.list_job()
+        return listing if run.id in listing.ids else None
 
-    def after_start(self, run: Run, seconds: float) -> bool:
-        """Wait that long for our run to be listed. Whether it was."""
+    consequence, timeout = "A second start could not be ruled out", context.fields.request_timeout
+    with context.events.optional(consequence, Code.OTHER_RUNS_NOT_CHECKED, timeout):
+        if listing := until_found(listing_with_run, seconds, context.timer):
+            _check_marker(context, run, listing)
+            note_duplicate_starts(context, run, listing)
+            return True
+    return False
 
-        def look() -> Snapshot | None:
-            snapshot = self._scheduler.snapshot(self._fields.job_name)
-            return snapshot if run.id in snapshot.ids else None
 
-        with self._journal.optional(
-            "A second start could not be ruled out", self._fields.request_timeout
-        ):
-            if snapshot := until_found(look, seconds, self._timer):
-                self._check_marker(run, snapshot)
-                self.note_twins(run, snapshot)
-                return True
-        return False
+def check_for_other_runs(context: Context, run: Run, seconds: float) -> None:
+    """At the end of our run, search for duplicate starts and for runs that overlapped it."""
+    if not run.attempt:
+        return
+    system, launch = context.system, run.attempt.launch
+    minds_overlaps = context.fields.if_running != "allow" and not context.state.watching
+    consequence = "Other runs beside this one could not be ruled out"
+    with context.events.optional(consequence, Code.OTHER_RUNS_NOT_CHECKED, seconds):
+        listed = context.list_job()
+        note_duplicate_starts(context, run, listed)
+        if not run.started:  # On some systems the times come with the log, which may have failed.
+            run = next((each for each in listed.runs if each.id == run.id), run)
+        if minds_overlaps and run.started:
+            listing = system.fetch_runs(listed, launch=launch, key=run.key)
+            if listing.incomplete:
+                listing = system.fetch_runs(listed, launch=launch, key=run.key)
+            _warn_of_overlaps(context, run, listing.relevant_to(launch, run.key))
+            if listing.incomplete:
+                raise Failure("A schedule could not be read.")
 
-    def at_the_end(self, run: Run, seconds: float) -> None:
-        fields, scheduler = self._fields, self._scheduler
-        if not run.attempt:
-            return
-        launch = run.attempt.launch
-        exclusive = fields.if_running != "allow" and not self._tracker.watching
-        with self._journal.optional("Other runs beside this one could not be ruled out", seconds):
-            snapshot = scheduler.snapshot(fields.job_name)
-            self.note_twins(run, snapshot)
-            # Where the times come with the log, that may have failed.
-            run = run if run.started else next((r for r in snapshot.runs if r.id == run.id), run)
-            if exclusive and run.started:
-                read = scheduler.with_states(snapshot, launch=launch, key=run.key)
-                if read.incomplete:
-                    read = scheduler.with_states(snapshot, launch=launch, key=run.key)
-                self._note_overlaps(run, read.seen_by(launch, run.key))
-                if read.incomplete:
-                    raise Failure("A schedule could not be read.")
 
-    def note_twins(self, run: Run, snapshot: Snapshot) -> None:
-        known = {each.id for each in (run, *self._tracker.twins)}
-        for twin in snapshot.runs_of(run.attempt):
-            if twin.id not in known and twin.state is not State.WITHDRAWN:
-                self._tracker.track(twin)
-                self._journal.warn(f"Schedule {twin.id} is a second start of this attempt.")
+def note_duplicate_starts(context: Context, run: Run, listing: Listing) -> None:
+    """Add to the launch state any further run that the listing has for the same attempt."""
+    known = {each.id for each in (run, *context.state.duplicates)}
+    for other in listing.runs_of(run.attempt):
+        if other.id not in known and other.state is not State.WITHDRAWN:
+            context.state.note_run(other)
+            context.log.warn(f"Schedule {other.id} is a second start of this attempt.")
 
-    def _check_marker(self, run: Run, snapshot: Snapshot) -> None:
-        if any(each.id == run.id and each.attempt != run.attempt for each in snapshot.runs):
-            self._tracker.unmarked()
-            self._journal.warn(
-                f"The scheduler has cut or changed the description of schedule {run.id}, so a "
-                "re-run may not recognise this attempt, and start the job again.",
-                last=True,
-            )
 
-    def _note_overlaps(self, ours: Run, snapshot: Snapshot) -> None:
-        now, known = snapshot.now, {each.id for each in (ours, *self._tracker.twins)}
-        others = [
-            other
-            for other in (unless_stale(run, now, self._fields.stale_after) for run in snapshot.runs)
-            if other.id not in known and other.started and (other.ended or other.state.under_way)
-            if other.started < (ours.ended or inf) and (ours.started or 0) < (other.ended or inf)
-        ]
-        if others:
-            first, more = others[0], f", and {len(others) - 1} more" * (len(others) > 1)
-            self._journal.warn(
-                f"It overlapped run {first.run_id} of {messages.name(first)}, which began at "
-                f"{stamp(first.started)}{more}: check what both did.",
-                last=True,
-            )
+def warn_of_unknown_last_result(context: Context, listing: Listing) -> None:
+    """Warn if the run before ours has no known end, unless the user has just named that run."""
+    begun = [run for run in listing.runs if run.started]
+    last = max(begun, key=lambda run: run.started or 0, default=None)
+    if not last or last.state is not State.RESULT_UNKNOWN:
+        return
+    if last not in listing.runs_of_latest(context.launch_key):
+        context.log.warn(
+            f"The run before this one, {last.run_id} of {last.label}, has no known result "
+            f"({last.status} / {last.detail}) and may still have been working.",
+            Code.EARLIER_RESULT_UNKNOWN,
+            in_last_line=True,
+        )
+
+
+def _check_marker(context: Context, run: Run, listing: Listing) -> None:
+    if any(each.id == run.id and each.attempt != run.attempt for each in listing.runs):
+        context.state.marker_was_cut = True
+        context.log.warn(
+            f"The scheduler has cut or changed the description of schedule {run.id}, so a "
+            "re-run may not recognise this attempt, and start the job again.",
+            Code.MARKER_CUT,
+            in_last_line=True,
+        )
+
+
+def _warn_of_overlaps(context: Context, ours: Run, listing: Listing) -> None:
+    own_ids = {run.id for run in (ours, *context.state.duplicates)}
+
+    def overlaps(other: Run) -> bool:
+        other = ended_if_stale(other, listing.now, context.fields.stale_after)
+        if other.id in own_ids or not other.started or not (other.ended or other.state.under_way):
+            return False
+        return other.started < (ours.ended or inf) and (ours.started or 0) < (other.ended or inf)
+
+    if others := list(filter(overlaps, listing.runs)):
+        first = others[0]
+        more = f", and {len(others) - 1} more" if len(others) > 1 else ""
+        context.log.warn(
+            f"It overlapped run {first.run_id} of {first.label}, which began at "
+            f"{stamp(first.started)}{more}: check what both did.",
+            Code.OVERLAP,
+            in_last_line=True,
+        )

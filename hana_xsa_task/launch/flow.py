@@ -1,285 +1,218 @@
-"""From the first snapshot to a run of our own, with at most one start."""
+"""The main flow of a launch: list the job, decide, wait or start, and follow the run.
+
+The decisions are in `decide.py`, the claim and the start in `start.py`, and the waiting in
+`queue.py`. `launcher.py` calls this, handles a cancel or an error, and reports the outcome.
+"""
 
 from dataclasses import replace
 
-from ..model.errors import Failure, Unavailable
-from ..model.result import Outcome, Plan, Verdict
-from ..model.runs import Attempt, Run, Snapshot, State
-from ..model.scheduler import ChecksParameters, Scheduler
-from ..settings.fields import Fields
-from ..timing.retries import until_found, with_retries
-from ..timing.timer import Interrupted, Timer
-from . import decide, messages
-from .decide import (
-    Attach,
-    AwaitConfirmation,
-    AwaitReservation,
-    Behind,
-    Conflict,
-    Forgotten,
-    GiveWay,
-    Obstacle,
-    Start,
-    Step,
-)
-from .detect import Detector
-from .journal import Journal
-from .memory import Memory
-from .parameters import Parameters
+from ..model.errors import Failure
+from ..model.result import Plan, Verdict
+from ..model.runs import Listing, State
+from ..text import ref, span
+from ..timing.retries import with_retries
+from ..timing.timer import Interrupted
+from . import decide, detect, follow, outcome
+from .context import Context, StartInDoubt, Waiting
+from .decide import Attach, Blocked, BlockedByQueue, EarlierRunLost, OtherData, Start, Step
+from .outcome import Ending
 from .queue import Queue, Wait
-from .recurring import Recurring
-from .reserve import Race
-from .state import InDoubt, Queued, Tracker
+from .recurring import RecurringSchedules
+from .start import Claims, claim_and_start
 
 
-class Starter:
-    """Making one checks the data, and sends nothing."""
+class Flow:
+    """Takes a launch from its first listing to the end of its run, with at most one start.
 
-    def __init__(
-        self,
-        fields: Fields,
-        scheduler: Scheduler,
-        timer: Timer,
-        journal: Journal,
-        tracker: Tracker,
-        unfinished: str | None,
-    ) -> None:
-        self._fields = fields
-        self._scheduler = scheduler
-        self._timer = timer
-        self._journal = journal
-        self._tracker = tracker
-        self._parameters = Parameters(fields, scheduler, timer, journal)
+    The constructor validates the job's data, and makes no request.
+    """
+
+    def __init__(self, context: Context) -> None:
+        fields, system = context.fields, context.system
+        self._context = context
+        self._data = system.prepare(fields.data_request(context.timer))
         self._request = decide.LaunchRequest(
             fields=fields,
-            launch=scheduler.traits.launch_key(journal.progress.launch_id or ""),
-            digests={self._parameters.digest},
-            key=scheduler.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
-            owners=set(),
-            unfinished=unfinished,
+            launch=context.launch_key,
+            key=system.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
+            digests={self._data.digest},
+            claim_owners=set(),
+            unfinished=context.caller.unfinished,
         )
-        self._race = Race(scheduler, timer, journal, self._request)
-        self._queue = Queue(scheduler, timer, journal, self._request)
-        self._recurring = Recurring(fields, scheduler, journal)
-        self._detector = Detector(fields, scheduler, timer, journal, tracker)
-        self._memory = Memory(self._request.launch, scheduler.traits.time_to_show)
-        self._first: Snapshot | None = None
+        self._claims = Claims(context, self._request)
+        self._queue = Queue(context, self._request)
+        self._recurring = RecurringSchedules(context)
+        self._first_listing: Listing | None = None
 
-    def start(self) -> Snapshot | Verdict | Wait:
-        """Have the tracker track our run, new or found. Returns the last snapshot, or why not."""
-        return self._queue.take_turns(self._turn)
+    def run(self, *, follow_to_the_end: bool) -> Ending:
+        """Start the job or attach to its run, after any wait that is needed, and follow it."""
+        context, fields = self._context, self._context.fields
+        while not context.state.run:
+            # A start that certainly had no effect raises Unavailable, and we list the job again.
+            result = with_retries(
+                self._take_next_step, lambda: fields.outage_timeout, context.timer, context.log
+            )
+            if isinstance(result, Verdict):
+                return Ending(verdict=result)
+            if isinstance(result, Wait) and not self._queue.wait(result):
+                over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
+                return Ending(first_sentence=over, last_sentence=result.advice)
+        self._queue.leave()
+        is_live = context.state.run.state in (State.PENDING, State.RUNNING)
+        if not context.state.started_job and not is_live:
+            return follow.report_earlier_attempt(context)
+        return follow.to_the_end(context) if follow_to_the_end else Ending(leaves_it_running=True)
+
+    def _take_next_step(self) -> Verdict | Wait | None:
+        """List the job, decide, and act. Returns why the launch ends or must wait, if it does."""
+        listed = self._list_job()
+        if step_in_queue := self._still_behind_others(listed):
+            return self._queue.wait_or_give_up(step_in_queue, listed)
+        listing = self._with_runs_fetched(listed)
+        step = self._decide(listing)
+        if isinstance(step, EarlierRunLost):
+            return outcome.earlier_run_lost(step)
+        if isinstance(step, OtherData):
+            return outcome.other_data(self._context.fields, step)
+        self._check_before_any_change(step, listing)
+        if self._context.fields.dry_run:
+            return self._plan(step, listing)
+        if self._recurring.switch_off(listing):
+            return None  # One of them may have fired in the meantime, so list the job again.
+        self._recurring.warn_of_recent_runs(listing)
+        if isinstance(step, Attach):
+            self._attach(step, listing)  # Before any request, so that a cancel knows of the run.
+        self._claims.delete_leftovers(listing)
+        self._queue.adopt_leftovers(listing)
+        if isinstance(step, Blocked):
+            return self._queue.wait_or_give_up(step, listing)
+        if isinstance(step, Start) and not self._start(step, listed, listing):
+            return Wait("other launches that are starting it", listing)
+        return None
 
     def clean_up(self) -> None:
-        """A reservation stays while it guards a start that rivals cannot see yet."""
-        run = self._race.reservation and self._tracker.run
+        """Delete the queue entry and the claim, unless that must still hold other launches back."""
+        state = self._context.state
         try:
-            self._queue.place.leave()
-            if isinstance(self._tracker.state, InDoubt):
-                return
-            if (last := self._tracker.run) and last.gone and last.state is State.WITHDRAWN:
-                self._race.hold_back_re_runs(last)
-            if not run or run.gone or self._detector.after_start(run, 0):
-                self._race.release()
+            self._queue.leave()
+            if isinstance(state.stage, StartInDoubt):
+                return  # A re-run must wait for a start that may still be on its way.
+            run = state.run
+            if run and run.gone and run.state is State.WITHDRAWN:
+                self._claims.hold_back_re_runs(run)
+            may_be_unlisted = run and self._claims.own and not run.gone
+            if not (run and may_be_unlisted) or detect.wait_until_listed(self._context, run, 0):
+                self._claims.delete_own()
         except (Failure, Interrupted):
-            self._journal.warn(
-                "A claim or a place may be left. It delays launches until it expires."
+            self._context.log.warn(
+                "A claim or a queue entry may be left. It delays launches until it expires."
             )
 
-    def _turn(self) -> Snapshot | Verdict | Wait:
-        """A start that certainly did not happen is tried again, from a fresh snapshot."""
-        patience = self._fields.outage_timeout
-        end = with_retries(self._step, lambda: patience, self._timer, self._journal.log)
-        if isinstance(end, Wait):
-            self._tracker.queued(end.what)
-        return end
-
-    def _step(self) -> Snapshot | Verdict | Wait:
-        listed = self._list()
-        if waiting := self._still_behind(listed):
-            return waiting
-        snapshot = self._read(listed)
-        self._first = self._first or snapshot
-        self._queue.since = decide.arrival(self._first, self._request)
-        step = decide.next_step(snapshot, self._first, self._request)
-        if isinstance(step, Forgotten):
-            return messages.forgotten(step)
-        if isinstance(step, Conflict):
-            keys = self._parameters.keys_that_differ_from(step.run, snapshot)
-            if keys != [] or step.attempt.digest in self._request.digests:
-                return messages.other_data(self._fields, step, keys)
-            self._request.digests.add(step.attempt.digest)  # The same data, given another way.
-            return self._step()
-        if not decide.is_about_own_run(step, self._request):
-            self._tracker.nothing_started()
-        decide.check_ids(step, snapshot, self._request)
-        if not isinstance(step, Attach):
-            self._check(snapshot)
-        if not decide.may_attach(step, self._request):
-            self._parameters.require_a_source(snapshot)
-        if self._fields.dry_run:
-            return self._plan(snapshot, step)
-        if self._recurring.switch_off(decide.to_switch_off(snapshot, self._fields)):
-            return self._step()
-        self._recurring.warn_of_their_last_run(snapshot)
-        if isinstance(step, Attach):
-            self._attach(snapshot, step)  # Before any request, so that a cancel knows of the run.
-        self._race.sweep(snapshot)
-        self._queue.place.note(snapshot)
-        if isinstance(step, Obstacle):
-            return self._give_way(step, snapshot)
-        if isinstance(step, Start) and not self._race_and_start(listed, snapshot, step):
-            return Wait("other launches that are starting it", snapshot)
-        self._queue.place.leave()
-        return snapshot
-
-    def _list(self) -> Snapshot:
-        listed = self._scheduler.snapshot(self._fields.job_name)
-        self._journal.learn(job_id=listed.job.id)
-        self._tracker.listed(has_attempt=bool(listed.latest(self._request.launch)))
+    def _list_job(self) -> Listing:
+        listed = self._context.list_job()
+        self._context.events.add_facts(job_id=listed.job.id)
+        has_attempt = bool(listed.latest_attempt(self._request.launch))
+        self._context.state.note_listing(has_attempt=has_attempt)
         return listed
 
-    def _still_behind(self, listed: Snapshot) -> Verdict | Wait | None:
-        """A waiter with others ahead of it reads no run, unless its launch id has a new one."""
-        if not (self._first and isinstance(self._tracker.state, Queued)):
+    def _still_behind_others(self, listed: Listing) -> BlockedByQueue | None:
+        """Return the launches ahead of one that is waiting already, which need fetch no run.
+
+        It must fetch them all the same if its own launch id has got a new attempt.
+        """
+        if not self._first_listing or not isinstance(self._context.state.stage, Waiting):
             return None
-        own = {run.id for run in listed.runs_of_latest(self._request.launch)}
-        places = decide.ahead(listed, self._queue.since, self._request)
-        return self._give_way(Behind(places), listed) if places and own <= self._first.ids else None
+        own_runs = {run.id for run in listed.runs_of_latest(self._request.launch)}
+        entries = decide.entries_ahead(listed, self._queue.arrived_at, self._request)
+        return BlockedByQueue(entries) if entries and own_runs <= self._first_listing.ids else None
 
-    def _read(self, listed: Snapshot) -> Snapshot:
-        request, live = self._request, self._fields.if_running != "allow"
-        read = self._scheduler.with_states(
-            listed, launch=request.launch, key=request.key, live=live
+    def _with_runs_fetched(self, listed: Listing) -> Listing:
+        """Return the listing with the status of each run that could matter to the decision."""
+        context, request = self._context, self._request
+        fetched = context.system.fetch_runs(
+            listed, launch=request.launch, key=request.key, live=request.is_exclusive
         )
-        return self._memory.complete(decide.without_the_dead(read, request))
+        return context.seen_runs.add_missing_runs(
+            decide.with_stale_runs_ended(fetched, request),
+            keep=lambda run: decide.is_live(run, listed.now) or request.owns(run),
+        )
 
-    def _check(self, snapshot: Snapshot) -> None:
-        """Everything that can be checked is checked before the first change."""
-        job = snapshot.job
-        if not job.can_run(snapshot.now):
+    def _decide(self, listing: Listing) -> Step:
+        """Return the next step. Another digest is no refusal if the data proves to be the same."""
+        request = self._request
+        first = self._first_listing = self._first_listing or listing
+        self._queue.arrived_at = decide.arrival_time(first, request)
+        step = decide.next_step(listing, first, request)
+        if isinstance(step, OtherData):
+            keys = self._data.keys_that_differ_from(step.run, listing)
+            if keys == [] and step.attempt.digest not in request.digests:
+                request.digests.add(step.attempt.digest)
+                return self._decide(listing)
+            return step._replace(differing_keys=keys)
+        return step
+
+    def _check_before_any_change(self, step: Step, listing: Listing) -> None:
+        """Raise Invalid or Failure if the job cannot be started with this launch's data."""
+        context, job = self._context, listing.job
+        if not decide.is_about_own_run(step, self._request):
+            context.state.note_nothing_started()
+        decide.check_ids(step, listing, self._request)
+        if isinstance(step, Attach):
+            return
+        if not job.can_run(listing.now):
             why = "past its end time" if job.active else "inactive"
             advice = "Change that in the dashboard."
             raise Failure(f"Job {job.name} is {why}, so no schedule of it fires.", advice)
-        self._parameters.copy(snapshot)
-        if self._scheduler.traits.ignores_wrong_parameters and not self._fields.dry_run:
-            assert isinstance(self._scheduler, ChecksParameters)
-            self._scheduler.check_parameters(job, self._parameters.text)
+        if copied := self._data.complete(listing):
+            none = "" if self._data.text else " It has none."
+            context.events.tell("data", f"Copying the data of {copied.label}.{none}")
+        if not decide.may_attach(step, self._request):
+            self._data.require_a_source(listing)
 
-    def _plan(self, snapshot: Snapshot, step: Step) -> Verdict:
-        journal, data = self._journal, self._parameters.text
-        gives_up = messages.gives_up(step, self._fields)
-        recurring = decide.to_switch_off(snapshot, self._fields)
-        journal.plan = Plan(switch_off=tuple(schedule.id for schedule in recurring))
+    def _plan(self, step: Step, listing: Listing) -> Verdict:
+        """Report what a real run would do now, for a dry run."""
+        context, events = self._context, self._context.events
+        action, words = outcome.intention(step, context.fields, listing.now)
+        recurring = self._recurring.to_switch_off(listing)
+        events.plan = Plan(action=action, switch_off=tuple(schedule.id for schedule in recurring))
         for schedule in recurring:
-            journal.tell("plan", f"Would switch off {messages.name(schedule)}.")
-        if not gives_up and not isinstance(step, Attach):
-            if isinstance(self._scheduler, ChecksParameters):
-                for warning in self._scheduler.check_parameters(snapshot.job, data):
-                    journal.warn(warning)
-                data = self._scheduler.as_started(data)
-            source = self._parameters.source
-            journal.plan = replace(journal.plan, data=journal.hide(data), source=source)
-            journal.tell("plan", f"Would send {data or 'no data'}")
-            self._recurring.warn_of_those_left_on(snapshot)
-        intention = messages.intention(step, self._fields, snapshot.now)
-        return Verdict(Outcome.PLANNED, f"Nothing was changed. A real run would {intention}.")
+            events.tell("plan", f"Would switch off {schedule.label}.")
+        if action in ("start", "wait"):
+            data = self._data.preview(listing.job)
+            events.plan = replace(events.plan, data=events.hide(data), source=self._data.source)
+            events.tell("plan", f"Would send {data or 'no data'}")
+            self._recurring.warn_of_those_left_on(listing)
+        return outcome.planned(words)
 
-    def _attach(self, snapshot: Snapshot, step: Attach) -> None:
-        self._track(step.run)
-        self._journal.tell(
+    def _attach(self, step: Attach, listing: Listing) -> None:
+        context = self._context
+        context.note_run(step.run)
+        context.state.earlier_durations = listing.durations(step.run.key)
+        context.events.tell(
             "attached",
             f"This launch id already has attempt {step.attempt.number}, "
             f"schedule {step.run.schedule_id}. Starting nothing new.",
         )
-        self._detector.note_twins(step.run, snapshot)
+        detect.note_duplicate_starts(context, step.run, listing)
 
-    def _give_way(self, step: Obstacle, snapshot: Snapshot) -> Verdict | Wait:
-        fields, what = self._fields, messages.obstacle(step, snapshot.now)
-        match step:
-            case AwaitReservation(reservation):
-                return Wait(what, snapshot, reservation.launch)
-            case AwaitConfirmation():
-                return Wait(what, snapshot, what, overtime=2 * self._scheduler.traits.time_to_show)
-            case Behind():
-                wait = Wait(what, snapshot, "the queue")
-            case GiveWay(run):
-                way_out = messages.way_out(run, fields, snapshot.now)
-                wait = Wait(what, snapshot, run.schedule_id, way_out, run=run)
-        return (
-            wait if fields.if_running == "wait" else messages.given_way(fields, what, wait.advice)
-        )
+    def _start(self, step: Start, listed: Listing, listing: Listing) -> bool:
+        """Start the job, unless a concurrent launch is doing so. Returns whether it was started.
 
-    def _race_and_start(self, listed: Snapshot, snapshot: Snapshot, step: Start) -> bool:
-        """False, or Unavailable, if the job has certainly not been started.
-
-        The race goes by what was `listed`: a run that we only remember is news if it comes back.
+        The claim is checked against what was really `listed`, without the runs that we only
+        remember: if one of those comes back, that is news.
         """
-        request, now = self._request, int(self._scheduler.now())
-        attempt = Attempt(
-            launch=request.launch,
-            digest=self._parameters.digest,
-            key=request.key,
-            time=now,
-            **step._asdict(),
+        context, request = self._context, self._request
+        attempt = step.attempt(request, self._data.digest, int(context.system.now()))
+        run = claim_and_start(context, self._claims, listed, attempt, self._data.text)
+        if not run:
+            return False
+        context.state.earlier_durations = listing.durations(run.key)
+        self._queue.leave()
+        self._recurring.warn_of_those_left_on(listing)
+        detect.warn_of_unknown_last_result(
+            context, listing.relevant_to(request.launch, request.key)
         )
-        try:
-            won = self._race.win(listed, attempt, self._parameters.text)
-            if self._race.was_cut:
-                self._tracker.unmarked()
-            run = self._start(snapshot, attempt) if won else None
-        except Unavailable:
-            self._race.release()
-            raise
-        if run:
-            self._queue.place.leave()
-            self._recurring.warn_of_those_left_on(snapshot)
-            ours = snapshot.seen_by(request.launch, request.key)
-            if unknown := messages.unknown_before(ours, request.launch):
-                self._journal.warn(unknown, last=True)
-        if not run or self._detector.after_start(run, self._scheduler.traits.time_to_show / 2):
-            self._race.release()
-        return won
-
-    def _start(self, snapshot: Snapshot, attempt: Attempt) -> Run:
-        data, journal = self._parameters.text, self._journal
-        journal.log.debug("starting", data=data)
-        self._tracker.sending(attempt)
-        try:
-            run = self._scheduler.start(snapshot.job, attempt, data, self._race.reservation)
-        except (Failure, Interrupted) as error:
-            if not error.unclear:
-                self._tracker.nothing_started()
-            if not error.unclear or isinstance(error, Interrupted):
-                raise
-            run = self._recover(attempt, error)
-        self._track(run)
-        journal.tell("started", f"Started attempt {attempt.number} as schedule {run.schedule_id}.")
-        return run
-
-    def _recover(self, attempt: Attempt, failure: Failure) -> Run:
-        """The start may have worked, so it is never sent again."""
-        fields = self._fields
-        self._journal.warn(f"{failure.what} The job may have started: looking for its schedule.")
-        try:
-            seconds = 2 * fields.request_timeout
-            if run := find(self._scheduler, fields.job_name, attempt, seconds, self._timer):
-                return run
-            cause = "Its schedule has not appeared since."
-        except Failure as second:
-            cause = f"Looking for its schedule failed too: {second.what}"
-        raise Failure(f"The start got no clear reply: {failure.what} {cause}")
-
-    def _track(self, run: Run) -> None:
-        self._tracker.track(run)
-        self._journal.learn(schedule_id=run.schedule_id, attempt=run.attempt and run.attempt.number)
-
-
-def find(
-    scheduler: Scheduler, job_name: str, attempt: Attempt, seconds: float, timer: Timer
-) -> Run | None:
-    """Look for the run of a start that is in doubt, for the last time after `seconds`."""
-
-    def look() -> Run | None:
-        return next((r for r in scheduler.snapshot(job_name).runs if r.attempt == attempt), None)
-
-    return until_found(look, seconds, timer)
+        # Until our run is listed, only the claim keeps other launches from starting the job.
+        if detect.wait_until_listed(context, run, context.system.traits.max_lag / 2):
+            self._claims.delete_own()
+        return True

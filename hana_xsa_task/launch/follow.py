@@ -1,146 +1,295 @@
-"""Following a run until it has a verdict, or until waiting for one is pointless."""
+"""Following a run to its end, or stopping on a cancel with the truth about the job."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+import random
+from collections.abc import Callable, Sequence
 
+from ..model.result import Code
 from ..model.runs import Run, State
-from ..model.scheduler import Scheduler
-from ..output.text import span
+from ..model.scheduler import Aborts
 from ..settings.fields import Fields
-from ..timing.timer import Timer
-from .decide import unless_stale
-from .journal import Journal
-from .pacing import paced_gap
-from .state import Tracker
+from ..text import span
+from . import detect, outcome
+from .context import Context, StartInDoubt
+from .decide import ended_if_stale
+from .outcome import Ending
+from .start import find_run
 
-_TIME_TO_SETTLE = 8
-_LOG_PATIENCE = 20
+# A schedule that SAP has just picked up fires although it is switched off. So we wait this long
+# before we believe that a withdrawal has worked. After a cancel there is less time for that.
+_SECONDS_TO_CONFIRM_WITHDRAWAL = 8
+_SECONDS_TO_CONFIRM_AFTER_CANCEL = 1
+_SECONDS_TO_FIND_RUN_AFTER_CANCEL = 1.5
+_LOG_TIMEOUT = 20
+
+
+def poll_until(
+    context: Context,
+    poll: Callable[[], bool],
+    next_pause: Callable[[], float | None],
+    activity: Callable[[], str],
+) -> bool:
+    """Pause and poll in turn until `poll` returns True, or `next_pause` returns None.
+
+    Returns whether `poll` did. `activity` words what the launch is doing, for a sign of life.
+    """
+    while (seconds := next_pause()) is not None:
+        context.events.sleep(seconds, activity())
+        if poll():
+            return True
+    return False
+
+
+def to_the_end(context: Context, *, until_running: bool = False) -> Ending:
+    """Follow the launch's run until it has ended or, with `until_running`, until it has begun."""
+    state = context.state
+    assert state.run
+    why_withdrawn = Follower(context, state.run).follow(until_running=until_running)
+    if until_running and state.run.state is State.RUNNING:
+        return Ending(leaves_it_running=True)
+    detect.check_for_other_runs(context, state.run, context.fields.request_timeout)
+    _follow_duplicates(context)
+    return Ending(first_sentence=why_withdrawn)
+
+
+def report_earlier_attempt(context: Context) -> Ending:
+    """Fetch the log of a run that was neither pending nor running when the launch attached."""
+    run = context.state.run
+    assert run
+    follower = Follower(context, run)
+    if run.state.under_way:  # Its status is not one that we know, and may yet become one.
+        follower.follow()
+    else:
+        follower.note(run)
+        follower.fetch_log()
+    _follow_duplicates(context)
+    return Ending(reports_earlier_attempt=True)
+
+
+def _follow_duplicates(context: Context) -> None:
+    for duplicate in context.state.duplicates:
+        Follower(context, duplicate).follow()
+
+
+def stop(context: Context, *, may_abort: bool) -> str:
+    """Withdraw what has not begun and bring the launch state up to date, within a few seconds.
+
+    Returns a sentence on whatever else the operator must know of the stop, or an empty text.
+    """
+    state = context.state
+    if isinstance(state.stage, StartInDoubt):
+        if not (run := find_run(context, state.stage.attempt, _SECONDS_TO_FIND_RUN_AFTER_CANCEL)):
+            return "The start was sent, and no reply has come."
+        state.note_run(run)
+        context.events.add_facts_of(run)
+    if not state.run:
+        return ""
+    # Act on what was last seen: there may be no time to ask first, or no answer.
+    follower, may_withdraw = Follower(context, state.run), _may_withdraw(context)
+    may_not_have_begun = (State.PENDING, State.NOT_FETCHED, State.NOT_VISIBLE_YET)
+    if may_withdraw and follower.run.state in may_not_have_begun:
+        follower.withdraw(_SECONDS_TO_CONFIRM_AFTER_CANCEL)
+    elif follower.run.state.under_way and follower.run.state is not State.RUNNING:
+        follower.poll()
+    for duplicate in state.duplicates:
+        if may_withdraw and duplicate.state in (State.PENDING, State.NOT_FETCHED):
+            Follower(context, duplicate).withdraw(_SECONDS_TO_CONFIRM_AFTER_CANCEL / 2)
+    was_aborted = False
+    if follower.run.state is State.RUNNING and not follower.run.aborting:
+        was_aborted = _abort_or_leave_running(context, follower, may_abort=may_abort)
+    follower.fetch_log()
+    return "The scheduler was told to abort the job." if was_aborted else ""
+
+
+def _abort_or_leave_running(context: Context, follower: "Follower", *, may_abort: bool) -> bool:
+    """Abort the running job if we may and the system can. Returns whether SAP agreed to that."""
+    system, events, was_aborted = context.system, context.events, False
+    if may_abort and context.state.owns_run and isinstance(system, Aborts):
+        if was_aborted := system.abort(follower.run):
+            events.tell("stopping", "Aborting the job.")
+    else:
+        events.tell(
+            "stopping",
+            "The job is still running, and stopping this task does not stop it. "
+            f"Follow it with: {outcome.watch_command(context)}",
+        )
+    if follower.poll().under_way and was_aborted:  # An abort takes a moment to show.
+        context.timer.sleep(_SECONDS_TO_CONFIRM_AFTER_CANCEL)
+        follower.poll()
+    return was_aborted
+
+
+def _may_withdraw(context: Context) -> bool:
+    """Whether the launch may withdraw its run. If that can abort it, only its owner risks it."""
+    state = context.state
+    return state.owns_run or not (state.watching or context.system.traits.withdrawal_can_abort)
 
 
 class Follower:
-    def __init__(
-        self,
-        fields: Fields,
-        scheduler: Scheduler,
-        timer: Timer,
-        journal: Journal,
-        tracker: Tracker,
-        run: Run,
-    ) -> None:
-        self._fields = fields
-        self._scheduler = scheduler
-        self._timer = timer
-        self._journal = journal
-        self._tracker = tracker
+    """Polls one run, keeps the launch state up to date, and tells of each change of status."""
+
+    def __init__(self, context: Context, run: Run) -> None:
+        fields = context.fields
+        self._context = context
         self.run = run
-        self._missing_since = math.inf
-        self.earlier: Sequence[float] = ()
-        """The durations of the job's latest runs."""
-        self._state: State | None = None
-        self._since = 0.0  # When we first saw the run in that state.
-        self._origin = 0.0  # When it got there, as well as we can tell.
-        self._last_pending = -math.inf
-        self._last_chance = timer.now() + fields.start_timeout + fields.stale_after
-        self._withdrew = self._has_begun = False
+        self._last_state: State | None = None
+        self._seen_in_state_since = 0.0
+        self._in_state_since = 0.0  # As well as we can tell, which may be before we first saw it.
+        self._last_seen_pending = -math.inf
+        self._give_up_at = context.timer.now() + fields.start_timeout + fields.stale_after
 
     def follow(self, *, until_running: bool = False) -> str:
-        """Poll until the end. Returns why we withdrew the run, if we did."""
-        may_withdraw = self._tracker.may_withdraw(self._scheduler.traits)
-        while True:
-            gap, state = self.step(), self.run.state
-            if until_running and state is State.RUNNING:
-                return ""
-            if gap is not None:
-                self._journal.sleep(gap, state.name.lower())
-            elif state is not State.PENDING or not may_withdraw or self._withdrew:
-                self.read_log()
-                return ""
-            elif self.withdraw(_TIME_TO_SETTLE) is State.WITHDRAWN:
-                limit = span(self._fields.start_timeout)
-                return f"The scheduler did not fire the job within {limit}: check its health."
+        """Poll until the run has ended, or waiting is pointless, and then fetch its log.
 
-    def step(self) -> float | None:
-        """Poll once. Returns the seconds until the next poll, or None if waiting is pointless."""
-        fields, state = self._fields, self.poll()
-        patience = {  # How long each state may last. The others are final.
-            State.PENDING: fields.start_timeout,
-            State.RUNNING: fields.stale_after,
-            State.UNREADABLE: fields.outage_timeout,
-            State.UNCONFIRMED: math.inf,  # It passes within the system's time to show.
-        }
-        left = min(self._since + patience.get(state, 0), self._last_chance) - self._timer.now()
-        return min(self._gap(), left) if left > 0 else None
+        A run that does not begin within `start_timeout` is withdrawn. The result then says why.
+        """
+        self._poll_to_the_end(until_running=until_running)
+        if self.run.state is State.PENDING and _may_withdraw(self._context):
+            if self.withdraw(_SECONDS_TO_CONFIRM_WITHDRAWAL) is State.WITHDRAWN:
+                limit = span(self._context.fields.start_timeout)
+                return f"The scheduler did not fire the job within {limit}: check its health."
+            self._poll_to_the_end(until_running=until_running)  # It has begun after all.
+        self.fetch_log()
+        return ""
+
+    def _poll_to_the_end(self, *, until_running: bool) -> None:
+        def poll() -> bool:
+            return self.poll() is State.RUNNING and until_running
+
+        if not poll():
+            poll_until(self._context, poll, self.next_pause, lambda: self.run.state.value)
 
     def poll(self) -> State:
-        return self.see(self._scheduler.poll(self.run))
+        return self.note(self._context.system.poll(self.run))
 
-    def withdraw(self, settle: float) -> State:
-        """Keep our run from beginning hours later, when nobody expects it."""
-        self._withdrew = True
-        if (state := self.see(self._scheduler.withdraw(self.run, settle))) is State.WITHDRAWN:
-            self._journal.tell("withdrawn", f"Withdrew schedule {self.run.schedule_id}.")
+    def next_pause(self) -> float | None:
+        """Return the seconds until the next poll, or None if there is no more to wait for."""
+        fields = self._context.fields
+        time_limits = {  # How long the run may stay in each state. The other states are final.
+            State.PENDING: fields.start_timeout,
+            State.RUNNING: fields.stale_after,
+            State.UNRECOGNISED_STATUS: fields.outage_timeout,
+            State.NOT_VISIBLE_YET: math.inf,  # It passes within the system's `max_lag`.
+        }
+        end = self._seen_in_state_since + time_limits.get(self.run.state, 0)
+        seconds_left = min(end, self._give_up_at) - self._context.timer.now()
+        return min(self._usual_pause(), seconds_left) if seconds_left > 0 else None
+
+    def withdraw(self, seconds_to_confirm: float) -> State:
+        """Keep the run from beginning hours later, when nobody expects it any more."""
+        state = self.note(self._context.system.withdraw(self.run, seconds_to_confirm))
+        if state is State.WITHDRAWN:
+            self._context.events.tell("withdrawn", f"Withdrew schedule {self.run.schedule_id}.")
         return state
 
-    def read_log(self) -> None:
-        """Fetch the log of a run that has ended. No trouble with it changes the verdict."""
-        run = self.run
+    def fetch_log(self) -> None:
+        """Fetch the log, if the run has ended. No trouble with it changes the outcome."""
+        context, run = self._context, self.run
         goes_on = run.state.under_way and not run.ended
         if goes_on or run.state is State.WITHDRAWN or run.gone or not run.run_id:
             return
-        with self._journal.optional("The job's log could not be read", _LOG_PATIENCE):
-            self.see(self._scheduler.with_log(run))
+        consequence = "The job's log could not be read"
+        with context.events.optional(consequence, Code.LOG_NOT_READ, _LOG_TIMEOUT):
+            self.note(context.system.with_log(run))
 
-    def see(self, found: Run | None) -> State:
-        """Take note of what the system says of our run."""
-        now, server_now = self._timer.now(), self._scheduler.now()
-        self.run = run = unless_stale(self._believed(found), server_now, self._fields.stale_after)
-        if run.state is not self._state:
-            self._state, self._since, self._origin = run.state, now, now
+    def note(self, found: Run | None) -> State:
+        """Take note of what the system says of the run, which is None if it does not know it."""
+        context = self._context
+        now, system_now = context.timer.now(), context.system.now()
+        believed = context.seen_runs.after_poll(self.run, found)
+        self.run = run = ended_if_stale(believed, system_now, context.fields.stale_after)
+        if run.state is not self._last_state:
+            self._last_state = run.state
+            self._seen_in_state_since = self._in_state_since = now
             if run.state is State.RUNNING:
-                self._origin = min(max(now - (run.age(server_now) or 0), self._last_pending), now)
+                began = now - (run.age(system_now) or 0)
+                self._in_state_since = min(max(began, self._last_seen_pending), now)
         if run.state is State.PENDING:
-            self._last_pending = now
-        self._tracker.track(run)
+            self._last_seen_pending = now
+        context.state.note_run(run)
         self._tell_status(run)
         return run.state
 
-    def _believed(self, found: Run | None) -> Run:
-        """One reply without the run does not make it gone, and none makes it unfired again."""
-        now, seen = self._timer.now(), self.run
-        self._missing_since = math.inf if found else min(self._missing_since, now)
-        self._has_begun |= seen.state in (State.RUNNING, State.UNREADABLE)
-        if not found:
-            if now - self._missing_since >= self._scheduler.traits.time_to_show:
-                return seen.vanished()
-            return seen if self._has_begun else replace(seen, state=State.UNCONFIRMED)
-        unfired = found.state in (State.PENDING, State.UNCONFIRMED, State.WITHDRAWN)
-        if self._has_begun and (unfired or not found.run_id):
-            reason = f"Run {seen.run_id} was running, and the scheduler no longer shows it"
-            return replace(seen, state=State.UNREADABLE, reason=reason)
-        return found
-
     def _tell_status(self, run: Run) -> None:
-        journal, before = self._journal, self._journal.progress
-        if run.schedule_id != before.schedule_id:  # It is a twin.
+        events, before = self._context.events, self._context.events.progress
+        if run.schedule_id != before.schedule_id:  # It is a duplicate start.
             return
         if run.run_id:
-            journal.learn_of(run)
-        after, usual, running = journal.progress, sorted(self.earlier), run.state is State.RUNNING
+            events.add_facts_of(run)
+        after = events.progress
         status = after.run_id, after.run_status, after.run_state
-        if status != (before.run_id, before.run_status, before.run_state):
-            journal.tell(
-                "status",
-                "Run {} is {} / {}.".format(*status),
-                running=self._timer.now() - self._origin if running else None,
-                expected=usual[len(usual) // 2] if running and usual else None,
-            )
+        if status == (before.run_id, before.run_status, before.run_state):
+            return
+        running = expected = None
+        if run.state is State.RUNNING:
+            durations = sorted(self._context.state.earlier_durations)
+            running = self._context.timer.now() - self._in_state_since
+            expected = durations[len(durations) // 2] if durations else None
+        message = "Run {} is {} / {}.".format(*status)
+        events.tell("status", message, running=running, expected=expected)
 
-    def _gap(self) -> float:
-        now, scheduler = self._timer.now(), self._scheduler
-        elapsed, earlier = now - self._origin, self.earlier if self._state is State.RUNNING else ()
-        if self._missing_since < math.inf:
-            elapsed, earlier = now - self._missing_since, ()
-        elif self.run.ended and self._state is State.RUNNING:  # Only its children are left.
-            elapsed, earlier = scheduler.now() - self.run.ended, ()
-        return paced_gap(elapsed, earlier, self._fields, scheduler.slowdown())
+    def _usual_pause(self) -> float:
+        context, run = self._context, self.run
+        elapsed, history = context.timer.now() - self._in_state_since, []
+        if (missing_for := context.seen_runs.missing_for(run)) is not None:
+            elapsed = missing_for
+        elif run.state is State.RUNNING and run.ended:  # Only its child jobs are still running.
+            elapsed = context.system.now() - run.ended
+        elif run.state is State.RUNNING:
+            history = context.state.earlier_durations
+        return paced_gap(elapsed, history, context.fields, context.system.slowdown())
+
+
+# Mean lag for a given number of polls is least when each gap is proportional to
+# 1 / sqrt(the chance per second of ending now). The scale sets that number.
+_SCALE = 0.285
+_SCALE_WITHOUT_HISTORY = 0.19
+_SURPRISE = 0.05  # The share of runs that ignore their history.
+_ANY_JOB = math.log(120), 2.2  # Centre and spread of log(duration), knowing nothing.
+_LEAST_SPREAD = 0.07
+_JITTER = 0.1
+
+
+def paced_gap(elapsed: float, earlier: Sequence[float], fields: Fields, slowdown: float) -> float:
+    """`next_gap` within the user's bounds, with jitter."""
+    stretch = slowdown * random.uniform(1 - _JITTER, 1 + _JITTER)
+    return next_gap(elapsed, earlier, fields.shortest_gap, fields.poll_interval, stretch)
+
+
+def next_gap(
+    elapsed: float, earlier: Sequence[float], shortest: float, longest: float, stretch: float = 1
+) -> float:
+    """Seconds to the next poll of a run that is `elapsed` old, given `earlier` durations.
+
+    `stretch` carries jitter and the scheduler's wish to be polled less.
+    """
+    if earlier:
+        # Timestamps have whole seconds, which blurs a short run's duration.
+        logs = [math.log(max(seconds, 0.5)) for seconds in earlier]
+        centre = sum(logs) / len(logs)
+        scatter = sum((value - centre) ** 2 for value in logs) + 0.3**2 / len(logs) ** 3
+        spread = math.sqrt(scatter / len(logs) + _LEAST_SPREAD**2 + (0.5 / math.exp(centre)) ** 2)
+        beliefs = [(1 - _SURPRISE, centre, spread), (_SURPRISE, *_ANY_JOB)]
+        gap = _SCALE / math.sqrt(_hazard(elapsed, beliefs))
+        # A long gap must not leap into the likely stretch.
+        gap = min(gap, _SCALE / math.sqrt(_hazard(elapsed + min(gap, longest) / 2, beliefs)))
+    else:
+        gap = _SCALE_WITHOUT_HISTORY / math.sqrt(_hazard(elapsed, [(1, *_ANY_JOB)]))
+        gap = min(gap, elapsed / 15)  # Somebody trying a job out is watching its first seconds.
+
+    def bounded(seconds: float) -> float:
+        return min(max(seconds, shortest), longest)
+
+    return bounded(bounded(gap) * stretch)
+
+
+def _hazard(elapsed: float, beliefs: Sequence[tuple[float, float, float]]) -> float:
+    """The chance per second of ending now, under a mix of log-logistic durations."""
+    elapsed = max(elapsed, 0.1)
+    density = survival = 0.0
+    for weight, centre, spread in beliefs:
+        width = spread * math.sqrt(3) / math.pi
+        beyond = (1 - math.tanh((math.log(elapsed) - centre) / width / 2)) / 2
+        density += weight * beyond * (1 - beyond) / (width * elapsed)
+        survival += weight * beyond
+    return density / survival

@@ -1,142 +1,251 @@
-"""Waiting for our turn. The launch at the head watches closely, and the others ask rarely."""
+"""Waiting until the job is free.
 
+Launches start in order of arrival if the system can store queue entries. The first in the queue
+then polls the live run closely, and the others list the job rarely. On other systems there is no
+order, and each waiting launch polls the live run.
+
+A queue entry gives order and never safety, which is the claim's task. So it may always be lost.
+"""
+
+import math
 import random
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
-
-from tenacity import RetryCallState, Retrying, retry_if_result
+from typing import NamedTuple
 
 from ..model.errors import Failure
-from ..model.runs import Run, Snapshot, State
-from ..model.scheduler import Queues, Scheduler
-from ..timing.timer import Overdue, Timer
-from .decide import LaunchRequest, ahead, in_the_way_for
-from .journal import Journal
-from .pacing import paced_gap
-from .place import PlaceHolder
-
-T = TypeVar("T")
+from ..model.result import Code, Verdict
+from ..model.runs import Job, Listing, QueueEntry, Run, State
+from ..model.scheduler import StoresQueueEntries
+from ..timing.timer import Overdue
+from . import outcome
+from .context import Context
+from .decide import (
+    Blocked,
+    BlockedByClaim,
+    BlockedByInvisibleRun,
+    BlockedByQueue,
+    BlockedByRun,
+    LaunchRequest,
+    entries_ahead,
+    seconds_live,
+)
+from .follow import paced_gap, poll_until
+from .start import CLAIM_LIFE_IN_REQUESTS
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
 
 
 class Wait(NamedTuple):
-    """It is not our turn, because of `what`. A new `topic` is worth telling the operator of.
+    """The need to wait before the job is listed again, for what `blocked_by` describes."""
 
-    `overtime` is how long it may be waited for when the time for queuing is over.
-    """
-
-    what: str
-    snapshot: Snapshot
-    topic: str | None = None
+    blocked_by: str
+    listing: Listing
+    subject: str | None = None
+    """What is waited for, in short. The operator is told of each new subject once."""
     advice: str = ""
-    overtime: float = 0
+    """What to add to the last line if the time for waiting runs out."""
+    extra_seconds: float = 0
+    """For how long this may still be waited for when `queue_timeout` is over."""
     run: Run | None = None
-    """The live run that is in the way."""
+    """The live run that blocks the launch, if it is a run that does."""
 
 
 class Queue:
-    """Where a system has no place for places, waiters have no order, and all watch closely."""
+    """Makes one launch wait for its turn, for at most `queue_timeout` in all."""
 
-    def __init__(
-        self, scheduler: Scheduler, timer: Timer, journal: Journal, request: LaunchRequest
-    ) -> None:
-        self._scheduler = scheduler
-        self._timer = timer
-        self._journal = journal
+    def __init__(self, context: Context, request: LaunchRequest) -> None:
+        self._context = context
         self._request = request
-        self._fields = fields = request.fields
-        self._in_order = isinstance(scheduler, Queues) and fields.if_running == "wait"
-        self.place = PlaceHolder(scheduler, timer, journal, request)
-        self.since = 0
-        """When the launch arrived, by the scheduler's clock."""
-        self._began = self._changed = timer.now()
-        self._first_position = self._position = 0
+        self._fields = fields = context.fields
+        can_store_entries = isinstance(context.system, StoresQueueEntries)
+        self._is_ordered = can_store_entries and fields.if_running == "wait"
+        self._entry = _OwnEntry(context, request)
+        self.arrived_at = 0
+        """When the launch joined the queue, by the system's clock."""
+        self._began = self._last_change = context.timer.now()
+        self._waits = 0
+        self._position = self._first_position = 0  # Counted from 1. It is 0 if there is no order.
         self._told: set[tuple[str, int]] = set()
 
-    def take_turns(self, turn: Callable[[], T | Wait]) -> T | Wait:
-        """Repeat `turn` while it says to wait, until the time for queuing is over."""
-        end, waits = self._timer.now() + self._fields.queue_timeout, list[Wait]()
+    def wait_or_give_up(self, step: Blocked, listing: Listing) -> Wait | Verdict:
+        """Return what to wait for or, if the user has chosen to fail or skip, that verdict."""
+        fields, blocked_by = self._fields, outcome.describe_block(step, listing.now)
+        match step:
+            case BlockedByClaim(claim):
+                return Wait(blocked_by, listing, subject=claim.launch)
+            case BlockedByInvisibleRun():
+                extra = 2 * self._context.system.traits.max_lag
+                return Wait(blocked_by, listing, subject=blocked_by, extra_seconds=extra)
+            case BlockedByQueue():
+                wait = Wait(blocked_by, listing, subject="the queue")
+            case BlockedByRun(run):
+                advice = outcome.advice_for_old_run(run, fields, listing.now)
+                wait = Wait(blocked_by, listing, subject=run.schedule_id, advice=advice, run=run)
+        if fields.if_running == "wait":
+            return wait
+        return outcome.failed_or_skipped(fields, blocked_by, wait.advice)
 
-        def note(state: RetryCallState) -> None:
-            assert state.outcome
-            waits[:] = [state.outcome.result()]
-            self._note(waits[0])
+    def wait(self, wait: Wait) -> bool:
+        """Pause until it is time to list the job again. Returns False if the time is over."""
+        context, timer = self._context, self._context.timer
+        context.state.note_waiting(wait.blocked_by)
+        self._waits += 1
+        self._tell_of(wait)
+        deadline = self._began + self._fields.queue_timeout + wait.extra_seconds
+        if timer.now() >= deadline:
+            return False
+        end = min(timer.now() + self._pause(wait), deadline)
+        if self._is_ordered:
+            self._entry.hold(wait.listing, self.arrived_at)
+            end = min(end, self._entry.renew_at)
+        activity = f"waiting for {wait.blocked_by}"
+        if wait.run and self._position <= 1:
+            self._poll_blocking_run(wait.run, wait.listing, end, activity)
+        else:
+            context.events.sleep(max(end - timer.now(), 0), activity)
+        return True
 
-        def left() -> float:
-            return end + waits[0].overtime - self._timer.now()
+    def adopt_leftovers(self, listing: Listing) -> None:
+        """Note the entries that `leave` is to delete: expired ones, and those of our launch id."""
+        self._entry.adopt_leftovers(listing)
 
-        return Retrying(
-            retry=retry_if_result(lambda result: isinstance(result, Wait)),
-            after=note,
-            wait=lambda state: min(self._pause(waits[0], state), left()),
-            stop=lambda _: left() <= 0,
-            sleep=lambda seconds: self._rest(waits[0], seconds),
-            retry_error_callback=lambda _: waits[0],
-        )(turn)
+    def leave(self) -> None:
+        """Delete this launch's queue entry, and any leftovers that it has noted."""
+        self._entry.delete_all()
 
-    def _note(self, wait: Wait) -> None:
-        if self._in_order:
-            self._position = 1 + len(ahead(wait.snapshot, self.since, self._request))
+    def _tell_of(self, wait: Wait) -> None:
+        """Work out our position, and tell the operator if that or the subject is new."""
+        if self._is_ordered:
+            self._position = 1 + len(entries_ahead(wait.listing, self.arrived_at, self._request))
             self._first_position = max(self._first_position, self._position)
-        position = self._position
-        if wait.topic and (wait.topic, position) not in self._told:
-            self._told.add((wait.topic, position))
-            self._changed = self._timer.now()
-            where = f" Position in the queue: {position}." if position else ""
-            self._journal.tell("waiting", f"Waiting for {wait.what}.{where}")
+        if wait.subject and (wait.subject, self._position) not in self._told:
+            self._told.add((wait.subject, self._position))
+            self._last_change = self._context.timer.now()
+            where = f" Position in the queue: {self._position}." if self._position else ""
+            self._context.events.tell("waiting", f"Waiting for {wait.blocked_by}.{where}")
 
-    def _pause(self, wait: Wait, state: RetryCallState) -> float:
-        """The seconds until the next look at the whole job."""
-        fields, now = self._fields, self._timer.now()
+    def _pause(self, wait: Wait) -> float:
+        """Return the seconds until the whole job is listed again."""
+        fields, now = self._fields, self._context.timer.now()
         longest = min(max(fields.poll_interval, 1), _LONGEST_PAUSE)
-        if (position := self._position) > 1:
-            # Well within the time that those ahead will need, at the pace shown so far.
-            pace = (now - self._began) / (1 + self._first_position - position)
-            each = min(max(pace / 5, fields.shortest_gap), longest)
-            return each * (position - 1) * self._scheduler.slowdown()
-        if wait.run:
+        if self._position > 1:
+            # Stay well within the time that those ahead will need, at the pace shown so far.
+            seconds_per_launch = (now - self._began) / (1 + self._first_position - self._position)
+            for_each = min(max(seconds_per_launch / 5, fields.shortest_gap), longest)
+            return for_each * (self._position - 1) * self._context.system.slowdown()
+        if wait.run:  # That run is polled in the meantime, and its end cuts the pause short.
             return max(fields.poll_interval, 1)
-        if not self._in_order:
-            return self._at_random(2 ** min(state.attempt_number, 10) / 4)
-        return random.uniform(_SHORTEST_PAUSE, min(max(now - self._changed, 0.5), longest))
+        if not self._is_ordered:
+            return self._random_pause(spread=2 ** min(self._waits, 10) / 4)
+        return random.uniform(_SHORTEST_PAUSE, min(max(now - self._last_change, 0.5), longest))
 
-    def _at_random(self, spread: float) -> float:
-        """A pause that keeps waiters without an order from all looking at one moment."""
+    def _random_pause(self, spread: float) -> float:
+        """Return a pause that keeps launches without an order from all listing at one moment."""
         fields = self._fields
         shortest = min(fields.shortest_gap, fields.poll_interval, _LONGEST_PAUSE)
         longest = min(max(fields.poll_interval, shortest + 1), _LONGEST_PAUSE)
         return shortest + random.uniform(0, min(spread, max(longest - shortest, 1)))
 
-    def _rest(self, wait: Wait, seconds: float) -> None:
-        timer, doing = self._timer, f"waiting for {wait.what}"
-        end = timer.now() + seconds
-        if self._in_order:
-            self.place.hold(wait.snapshot, self.since)
-            end = min(end, self.place.renewal)
-        if self._position <= 1 and wait.run:
-            self._watch(wait.run, wait.snapshot.durations(wait.run.key), end, doing)
-        else:
-            self._journal.sleep(max(end - timer.now(), 0), doing)
+    def _poll_blocking_run(self, run: Run, listing: Listing, end: float, activity: str) -> None:
+        """Poll the run alone until it may be over, or the time `end` has come."""
+        context, system, timer = self._context, self._context.system, self._context.timer
+        earlier_durations, last_request = listing.durations(run.key), timer.now()
 
-    def _watch(self, run: Run, earlier: list[float], end: float, doing: str) -> None:
-        """Poll the run alone, as a follower would, until it has changed or `end` has come."""
-        scheduler, timer, asked = self._scheduler, self._timer, self._timer.now()
-        while True:
-            elapsed = max(in_the_way_for(run, scheduler.now()), 0)
-            history = earlier if run.state is State.RUNNING else ()
-            gap = paced_gap(elapsed, history, self._fields, scheduler.slowdown())
-            # Waiters that cannot see each other's claims must not notice the end together.
-            if scheduler.traits.reservations_reach != "everyone":
-                gap = self._at_random(1 + timer.now() - self._began)
-            due = asked + gap
-            self._journal.sleep(min(due, end) - timer.now(), doing)
-            if due >= end:
-                return
-            asked, polled = timer.now(), None
+        def next_pause() -> float | None:
+            elapsed = max(seconds_live(run, system.now()), 0)
+            history = earlier_durations if run.state is State.RUNNING else ()
+            gap = paced_gap(elapsed, history, self._fields, system.slowdown())
+            # Launches that cannot see each other's claims must not notice the end together.
+            if system.traits.claims_seen_by != "everyone":
+                gap = self._random_pause(spread=1 + timer.now() - self._began)
+            return last_request + gap - timer.now() if last_request + gap < end else None
+
+        def may_be_over() -> bool:
+            nonlocal run, last_request
+            last_request, polled = timer.now(), None
             with suppress(Failure, Overdue), timer.at_most(self._fields.request_timeout):
-                polled = scheduler.poll(run)
-            if not polled or polled.state not in (State.PENDING, State.RUNNING):
-                return
-            run = polled
+                polled = system.poll(run)
+            run = polled or run
+            return not polled or polled.state not in (State.PENDING, State.RUNNING)
+
+        if not poll_until(context, may_be_over, next_pause, lambda: activity):
+            context.events.sleep(end - timer.now(), activity)
+
+
+class _OwnEntry:
+    """The queue entry of one launch.
+
+    It is renewed by adding a new entry and deleting the old one, since changing a schedule could
+    make it fire.
+    """
+
+    def __init__(self, context: Context, request: LaunchRequest) -> None:
+        self._context = context
+        self._request = request
+        self._life = CLAIM_LIFE_IN_REQUESTS * context.fields.request_timeout
+        self.renew_at = -math.inf
+        """When `hold` must be called again, on our own clock."""
+        self._job: Job | None = None
+        self._to_delete: dict[str, QueueEntry] = {}
+        self._may_have_unknown_entry = False  # The reply to storing one was lost.
+
+    def hold(self, listing: Listing, arrived_at: int) -> None:
+        """Store or renew the entry, and delete those that a listed one has replaced."""
+        self.adopt_leftovers(listing)
+        now = self._context.timer.now()
+        if now >= self.renew_at:
+            self.renew_at = now + self._life / 2
+            self._add(listing.job, arrived_at)
+        listed_ends = [entry.until for entry in listing.queue if entry.id in self._to_delete]
+        latest_end = max(listed_ends, default=0)
+        self._delete([entry for entry in self._to_delete.values() if entry.until < latest_end])
+
+    def adopt_leftovers(self, listing: Listing) -> None:
+        self._job = listing.job
+        for entry in listing.queue:
+            if entry.launch == self._request.launch or entry.until < listing.now:
+                self._to_delete[entry.id] = entry
+
+    def delete_all(self) -> None:
+        context = self._context
+        if self._may_have_unknown_entry:
+            self._may_have_unknown_entry = False
+            with suppress(Failure, Overdue), context.timer.at_most(context.fields.request_timeout):
+                self.adopt_leftovers(context.list_job())
+        self._delete(list(self._to_delete.values()))
+        self.renew_at = -math.inf
+
+    def _add(self, job: Job, arrived_at: int) -> None:
+        context, system = self._context, self._context.system
+        assert isinstance(system, StoresQueueEntries)
+        entry = QueueEntry(
+            launch=self._request.launch,
+            since=arrived_at,
+            until=math.ceil(system.now() + self._life + 1),
+            key=self._request.key,
+        )
+        had_unknown_entry = self._may_have_unknown_entry
+        self._may_have_unknown_entry = True  # Until the reply has come. A cancel may prevent that.
+        try:
+            stored = system.add_queue_entry(job, entry)
+        except Failure as failure:
+            self.renew_at = context.timer.now() + self._life / 10
+            context.log.warn(
+                f"Later launches may overtake this one: {failure.what}", Code.NO_QUEUE_ENTRY
+            )
+        else:
+            self._to_delete[stored.id] = stored
+            self._may_have_unknown_entry = had_unknown_entry
+
+    def _delete(self, entries: list[QueueEntry]) -> None:
+        system, job = self._context.system, self._job
+
+        def delete(entry: QueueEntry) -> str:
+            assert job
+            assert isinstance(system, StoresQueueEntries)
+            with suppress(Failure):  # It will expire.
+                system.delete_queue_entry(job, entry)
+            return entry.id
+
+        for id in system.in_parallel(delete, entries):
+            self._to_delete.pop(id, None)

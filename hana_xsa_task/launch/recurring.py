@@ -1,19 +1,19 @@
-"""The job's own recurring schedules, which would run it behind the Controller's back."""
+"""Switching off the job's own recurring schedules, which would run it beside the orchestrator."""
 
 from collections import Counter
 from functools import partial
 
 from ..model.errors import Failure
-from ..model.runs import Schedule, Snapshot, State
-from ..model.scheduler import Scheduler, SwitchesSchedules
-from ..output.text import ref, stamp
-from ..settings.fields import Fields
-from . import messages
-from .journal import Journal
+from ..model.result import Code
+from ..model.runs import Listing, Schedule, State
+from ..model.scheduler import SwitchesSchedules
+from ..text import ref, stamp
+from . import outcome
+from .context import Context
 
-# A restart of the application switches its schedules back on, perhaps while we queue.
-_MOST_SWITCHES = 3
-_MOST_NAMED = 3
+# A restart of the application switches its schedules back on, perhaps while the launch waits.
+_MOST_TIMES_SWITCHED = 3
+_MOST_RUNS_IN_LAST_LINE = 3
 
 
 class Switches:
@@ -32,47 +32,86 @@ class Switches:
         try:
             self._scheduler.switch(schedule, active=active)
         except Failure as failure:
-            if not failure.unclear:
+            if not failure.may_have_taken_effect:
                 self.in_doubt.discard(schedule.id)
             raise
         self.confirmed.add(schedule.id)
         self.in_doubt.discard(schedule.id)
 
 
-class Recurring:
-    def __init__(self, fields: Fields, scheduler: Scheduler, journal: Journal) -> None:
-        self._fields = fields
-        self._switcher = scheduler if isinstance(scheduler, SwitchesSchedules) else None
-        self._journal = journal
-        self._switches: Counter[str] = Counter()
-        self._switched_at: dict[str, float] = {}
-        self._scheduler = scheduler
-        self._told_of: set[str] = set()
+class RecurringSchedules:
+    """Does for one launch what `deactivate_recurring` asks, and warns of what cron may do."""
 
-    def switch_off(self, schedules: list[Schedule]) -> bool:
-        """Whether any needed it. One that we have just switched off may still be listed as on."""
-        now, lag = self._scheduler.now(), self._scheduler.traits.time_to_show
-        schedules = [each for each in schedules if now - self._switched_at.get(each.id, 0) > lag]
-        if not schedules:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._times_switched: Counter[str] = Counter()
+        self._switched_at: dict[str, float] = {}
+        self._runs_warned_of: set[str] = set()
+
+    def to_switch_off(self, listing: Listing) -> list[Schedule]:
+        """Return the recurring schedules that are on, if the user wants them off."""
+        if not self._context.fields.deactivate_recurring:
+            return []
+        return [schedule for schedule in listing.recurring if schedule.active]
+
+    def switch_off(self, listing: Listing) -> bool:
+        """Switch off the schedules that should be off, and return whether there were any."""
+        system = self._context.system
+        # One that we have just switched off may still be listed as on.
+        settled_before = system.now() - system.traits.max_lag
+        unreported = {
+            schedule.id: schedule
+            for schedule in self.to_switch_off(listing)
+            if self._switched_at.get(schedule.id, 0) < settled_before
+        }
+        if not unreported:
             return False
-        assert self._switcher  # The field is refused for a system that cannot.
-        switches = Switches(self._switcher)
-        unreported = {each.id: each for each in schedules}
+        assert isinstance(system, SwitchesSchedules)  # The field is refused for other systems.
+        switches = Switches(system)
+        switch_one_off = partial(self._switch_one_off, switches)
         try:
-            for schedule in self._scheduler.each(partial(self._switch_off, switches), schedules):
+            for schedule in system.in_parallel(switch_one_off, list(unreported.values())):
                 self._report("Switched off", unreported.pop(schedule.id))
         finally:
             self._report_the_rest(switches, list(unreported.values()))
         return True
 
-    def _switch_off(self, switches: Switches, schedule: Schedule) -> Schedule:
-        name = messages.name(schedule)
-        if self._switches[schedule.id] >= _MOST_SWITCHES:
-            raise Failure(f"Recurring {name} does not stay off.", "Find what switches it on.")
+    def warn_of_those_left_on(self, listing: Listing) -> None:
+        """Warn if a recurring schedule will run the job again behind the orchestrator's back."""
+        context = self._context
+        left_on = [schedule for schedule in listing.recurring if schedule.will_fire]
+        if not left_on or context.fields.deactivate_recurring:
+            return
+        warning = f"Recurring {left_on[0].label} is on and will run the job again."
+        if len(left_on) > 1:
+            warning += f" So will {len(left_on) - 1} more."
+        if isinstance(context.system, SwitchesSchedules):
+            warning += f" {ref('deactivate_recurring')} prevents that."
+        context.log.warn(warning, Code.RECURRING_SCHEDULE_ON)
+
+    def warn_of_recent_runs(self, listing: Listing) -> None:
+        """Warn if a schedule that we switched off may have done tonight's work already."""
+        since = listing.now - self._context.fields.start_timeout
+        for run in reversed(listing.runs):
+            is_recent = run.state is State.RUNNING or (run.ended or 0) > since
+            is_news = run.id not in self._runs_warned_of
+            if is_recent and is_news and run.schedule_id in self._times_switched:
+                self._runs_warned_of.add(run.id)
+                self._context.log.warn(
+                    f"Before it was switched off, {run.label} began run {run.run_id} at "
+                    f"{stamp(run.started)}: check that the work is not done twice.",
+                    Code.RECURRING_SCHEDULE_RAN,
+                    in_last_line=len(self._runs_warned_of) <= _MOST_RUNS_IN_LAST_LINE,
+                )
+
+    def _switch_one_off(self, switches: Switches, schedule: Schedule) -> Schedule:
+        label = schedule.label
+        if self._times_switched[schedule.id] >= _MOST_TIMES_SWITCHED:
+            raise Failure(f"Recurring {label} does not stay off.", "Find what switches it on.")
         try:
             switches.switch(schedule, active=False)
         except Failure as error:
-            raise Failure(f"Switching off {name} failed: {error.what}", error.advice) from None
+            raise Failure(f"Switching off {label} failed: {error.what}", error.advice) from None
         return schedule
 
     def _report_the_rest(self, switches: Switches, schedules: list[Schedule]) -> None:
@@ -83,38 +122,18 @@ class Recurring:
             elif schedule.id in switches.confirmed:
                 self._report("Switched off", schedule)
         if count := len(switches.in_doubt):
-            self._journal.warn(
+            self._context.log.warn(
                 f"The scheduler did not confirm {count} of the switches, so check what is still "
                 "on with `hana-xsa-task jobs --schedules`.",
-                last=True,
+                Code.SWITCH_IN_DOUBT,
+                in_last_line=True,
             )
 
     def _report(self, verb: str, schedule: Schedule) -> None:
         """Add the schedule to the result's `switched_off`, and say how to switch it back on."""
-        self._switches[schedule.id] += 1
-        self._switched_at[schedule.id] = self._scheduler.now()
-        self._journal.learn(switched_off=tuple(self._switches))
-        undo = messages.command(self._fields, "activate", schedule.id)
-        self._journal.tell("switched_off", f"{verb} {messages.name(schedule)}. To undo: {undo}")
-
-    def warn_of_those_left_on(self, snapshot: Snapshot) -> None:
-        names = [messages.name(each) for each in snapshot.recurring if each.will_fire]
-        if names and not self._fields.deactivate_recurring:
-            more = f" So will {len(names) - 1} more." if names[1:] else ""
-            advice = f" {ref('deactivate_recurring')} prevents that." if self._switcher else ""
-            self._journal.warn(
-                f"Recurring {names[0]} is on and will run the job again.{more}{advice}"
-            )
-
-    def warn_of_their_last_run(self, snapshot: Snapshot) -> None:
-        """A schedule that we switched off may have done tonight's work already."""
-        since = snapshot.now - self._fields.start_timeout
-        for run in reversed(snapshot.runs):
-            recent = run.state is State.RUNNING or (run.ended or 0) > since
-            if recent and run.schedule_id in self._switches and run.id not in self._told_of:
-                self._told_of.add(run.id)
-                self._journal.warn(
-                    f"Before it was switched off, {messages.name(run)} began run {run.run_id} at "
-                    f"{stamp(run.started)}: check that the work is not done twice.",
-                    last=len(self._told_of) <= _MOST_NAMED,
-                )
+        context = self._context
+        self._times_switched[schedule.id] += 1
+        self._switched_at[schedule.id] = context.system.now()
+        context.events.add_facts(switched_off=tuple(self._times_switched))
+        undo = outcome.command(context.fields, "activate", schedule.id)
+        context.events.tell("switched_off", f"{verb} {schedule.label}. To undo: {undo}")

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from ..timing.clock import Clock
-from ..timing.timer import Timer
+from ..timing.timer import Clock, Timer
 
 _EPOCH = 1_930_356_000  # 2031-03-04 02:00:00 UTC
 

@@ -5,7 +5,7 @@ import threading
 from importlib.resources import files
 from typing import Any
 
-from ..timing.clock import Clock
+from ..timing.timer import Clock
 from .faults import Script
 from .gate import CLIENT_ID
 from .messages import Request

@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from ..timing.clock import Clock
+from ..timing.timer import Clock
 from .faults import Script
 from .messages import Request, Response
 from .scenario import Action, Fault

@@ -7,7 +7,7 @@ from dataclasses import replace
 from email.utils import formatdate
 from functools import partial
 
-from ..timing.clock import Clock
+from ..timing.timer import Clock
 from . import job_scheduler
 from .application_jobs import ApplicationJobsApi
 from .background_jobs import JobTable

@@ -1,1 +1,1 @@
-"""What all parts share: runs, the interface of a scheduler, results and errors."""
+"""The types that all other packages share: runs, results, errors, and the interface of a system."""

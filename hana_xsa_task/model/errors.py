@@ -1,16 +1,17 @@
-"""The ways in which work fails. Each error says what happened and what to do."""
+"""The exceptions for bad input and for work that fails. Each says what happened and what to do."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ..output.diagnostics import Log
-from ..output.text import labelled, ref
+from ..text import labelled, ref
+from .result import Code, Outcome, Verdict
 
 
 class Invalid(Exception):
-    """Bad input: a cause for each field's name. A cause never quotes a secret or a parameter."""
+    """The user's input is wrong. It is made with the cause for each bad field, by its name.
+
+    A cause must never quote a secret, or the value of one of the job's parameters.
+    """
 
     def __init__(self, **causes: str) -> None:
         super().__init__(causes)
@@ -24,62 +25,71 @@ class Invalid(Exception):
         return labelled(self.explain(), {})
 
     def explain(self, consequence: str = "Nothing was changed.") -> str:
+        """Return each field with its cause, followed by what that means for the job."""
         causes = [f"{ref(name)}: {cause}." for name, cause in self.causes.items()]
         return " ".join([*causes, consequence])
 
+    def verdict(self) -> Verdict:
+        """Return the verdict of a launch that this input has kept from changing anything."""
+        return Verdict(Outcome.INVALID, (Code.BAD_INPUT,), self.explain())
+
 
 class Failure(Exception):
-    """Trying again will not help. `unclear`: the server may have carried the request out."""
+    """The work could not be done. Unless it is `Unavailable`, trying again will not help.
+
+    `may_have_taken_effect` says that the server may have carried the request out all the same.
+    """
 
     status = 0
-    """The HTTP status behind it, if there is one."""
+    """The HTTP status behind it, or 0 if there is none."""
     retry_after = 0.0
+    """The seconds that the server asked us to wait before the next request."""
+    result_code: Code | None = None
+    """What the result of a launch says of this kind of failure, in its `codes`."""
 
-    def __init__(self, what: str, advice: str = "", *, unclear: bool = False) -> None:
+    def __init__(self, what: str, advice: str = "", *, may_have_taken_effect: bool = False) -> None:
         super().__init__(what)
         self.what = what
         self.advice = advice
-        self.unclear = unclear
+        self.may_have_taken_effect = may_have_taken_effect
 
     def __str__(self) -> str:
         return labelled(self.explain(), {})
 
     def explain(self, consequence: str = "") -> str:
-        """What happened, what that means for the job, and what to do."""
+        """Return what happened, what that means for the job, and what to do."""
         return " ".join(filter(None, [self.what, consequence, self.advice]))
 
 
 class Unavailable(Failure):
-    """Trying again may help, but not before `retry_after` seconds."""
+    """The server could not serve a request. Trying again may help, after `retry_after` seconds."""
 
 
 class Outage(Failure):
     """The server stayed unavailable for as long as we were willing to try."""
 
+    result_code = Code.OUTAGE
+
 
 class LoginRefused(Failure):
-    """The scheduler, its token service or a proxy refused credentials. They get no second try."""
+    """The system, its token service or a proxy refused credentials. They get no second try."""
+
+    result_code = Code.LOGIN_REFUSED
 
 
 class NoSuchJob(Failure):
-    """The scheduler has no job of that name."""
+    """The system has no job of that name."""
+
+    result_code = Code.NO_SUCH_JOB
 
 
 class TlsRejected(Failure):
-    """We do not trust the server's certificate, or it refused the TLS connection."""
+    """We do not trust the server's certificate, or the server refused the TLS connection."""
+
+    result_code = Code.TLS_REJECTED
 
 
-@contextmanager
-def catch_all(log: Log) -> Iterator[None]:
-    """Turn a fault of our own into a Failure, so that nobody gets a traceback for a verdict."""
-    try:
-        yield
-    except (Invalid, Failure):
-        raise
-    except Exception as error:
-        log.debug("unexpected error", exc_info=error)
-        raise Failure(
-            f"An unexpected {type(error).__name__} stopped the task.",
-            "Please report it, with the output at log level DEBUG.",
-            unclear=True,
-        ) from error
+class InternalError(Failure):
+    """A fault in this tool raised an exception that nothing was prepared for."""
+
+    result_code = Code.INTERNAL_ERROR

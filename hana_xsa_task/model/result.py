@@ -1,7 +1,7 @@
-"""What a launch tells the world: events on the way, and one result."""
+"""What a launch tells its caller: events on the way, and at the end one result."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 
 class Outcome(str, Enum):
-    """How a launch ended."""
+    """How a launch ended. `EXITS` has the exit code and the meaning of each."""
 
     SUCCEEDED = "succeeded"
     STARTED = "started"
@@ -44,29 +44,83 @@ EXITS: dict[Outcome, tuple[int, str]] = {
 }
 
 
+class Code(Enum):
+    """A fact of a result that its last line and its warnings put into words.
+
+    The result lists each by its `word`, so that no program has to match English.
+    """
+
+    # What became of the job.
+    RUN_SUCCEEDED = "The run ended in success."
+    ALREADY_SUCCEEDED = "The launch id had succeeded before, so nothing was run."
+    RUN_FAILED = "The run ended in an error."
+    UNDER_WAY = "The job was started, and was not waited for."
+    NOTHING_STARTED = "This launch started nothing."
+    WITHDRAWN = "The start was withdrawn, and no run of it has shown."
+    STILL_PENDING = "The job has not begun, but still may."
+    STILL_RUNNING = "The job goes on running."
+    BEING_ABORTED = "SAP is aborting the job."
+    RESULT_UNKNOWN = "The job has run or is running, and its result is not known."
+    MAY_HAVE_RUN = "It is not known whether the job has begun, or what has become of it."
+    DUPLICATE_START = "One attempt was started more than once."
+    SCHEDULE_GONE = "The system no longer has the run's schedule, and so neither its launch id."
+    NO_SUCH_RUN = "`watch` found no such run."
+    # Why the launch ended.
+    BAD_INPUT = "A field is missing or wrong."
+    OTHER_DATA = "The launch id is in use with other data, or with another overlap key."
+    NO_SUCH_JOB = "The system has no job of that name."
+    LOGIN_REFUSED = "The credentials were refused."
+    TLS_REJECTED = "The certificate is not trusted, or the server refused the TLS connection."
+    OUTAGE = "The system stayed unavailable."
+    TIMED_OUT = "`timeout` was reached."
+    INTERNAL_ERROR = "A fault in this tool stopped it."
+    # What to be careful of.
+    RE_RUN_NOT_SAFE = "The same command could run the job a second time."
+    EARLIER_TRIES_NOT_CHECKED = "The launch id's earlier attempts could not be listed."
+    START_REPLY_UNCLEAR = "The start got no clear reply, so its run was searched for."
+    OVERLAP = "Another run of the job overlapped this one."
+    OTHER_RUNS_NOT_CHECKED = "A duplicate start or an overlap could not be ruled out."
+    EARLIER_RESULT_UNKNOWN = "The run before this one has no known result."
+    MARKER_CUT = "The system shortens the description by which a re-run finds the run."
+    RECURRING_SCHEDULE_ON = "A recurring schedule will run the job again."
+    RECURRING_SCHEDULE_RAN = "A recurring schedule ran the job just before it was switched off."
+    SWITCH_IN_DOUBT = "The system did not confirm that a schedule was switched off."
+    LOG_NOT_READ = "The job's log could not be read."
+    CLAIM_LEFT = "A claim could not be deleted, and delays other launches until it expires."
+    NO_QUEUE_ENTRY = "No queue entry could be stored, so later launches may overtake this one."
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
 class Verdict(NamedTuple):
-    """An outcome, and the last line that explains it. A `command` to paste ends that line."""
+    """An outcome, with the last line that explains it. A `command` to paste ends that line."""
 
     outcome: Outcome
+    codes: tuple[Code, ...]
     message: str
     command: str = ""
     signal: int = 0
 
-    def after(self, sentence: str) -> "Verdict":
+    def preceded_by(self, sentence: str) -> "Verdict":
         return self._replace(message=f"{sentence} {self.message}".lstrip())
 
-    def adding(self, *sentences: str) -> "Verdict":
+    def followed_by(self, *sentences: str) -> "Verdict":
         return self._replace(message=" ".join(filter(None, [self.message, *sentences])))
 
+    def with_code(self, code: Code | None) -> "Verdict":
+        return self._replace(codes=(*self.codes, code)) if code else self
 
-def cancelled(signal: int, message: str, command: str = "") -> Verdict:
-    message = f"Cancelled by {Signals(signal).name}. {message}"
-    return Verdict(Outcome.CANCELLED, message, command, signal)
+    def cancelled_by(self, signal: int) -> "Verdict":
+        """Return the verdict of a launch that this signal stopped. It says the same of the job."""
+        cancelled = self._replace(outcome=Outcome.CANCELLED, signal=signal)
+        return cancelled.preceded_by(f"Cancelled by {Signals(signal).name}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class LogLine:
-    """One event of a job's log. Any part but the text may be missing."""
+    """One entry of a job's log. Any part but the text may be missing."""
 
     time: str | None = None
     type: str | None = None
@@ -76,7 +130,7 @@ class LogLine:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """What is known about a launch so far; None where it is not. Times are ISO 8601, in UTC."""
+    """The facts of a launch so far. One that is not known is None. Times are ISO 8601, in UTC."""
 
     system: str | None = None
     job_name: str | None = None
@@ -94,7 +148,7 @@ class Progress:
     switched_off: tuple[str, ...] = ()
 
     def identity(self) -> dict[str, object]:
-        """What tells this launch's diagnostics from those of others."""
+        """Return the facts that tell this launch's diagnostics from those of others."""
         return {"job_name": self.job_name, "launch_id": self.launch_id, "attempt": self.attempt}
 
 
@@ -106,8 +160,11 @@ EventKind = Literal[
 
 @dataclass(frozen=True, kw_only=True)
 class Event(Progress):
-    """A step of a launch. A `status` event of a run under way says how many seconds it has been
-    `running` and, if earlier runs tell, how many are `expected` in all."""
+    """One step of a launch, with the facts that are known by then.
+
+    A `status` event of a running job says for how many seconds it has been `running` and, if
+    earlier runs tell, how many seconds are `expected` in all.
+    """
 
     kind: EventKind
     message: str
@@ -115,13 +172,17 @@ class Event(Progress):
     expected: float | None = None
 
 
+PlannedAction = Literal["start", "wait", "skip", "fail", "attach", "report"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What a dry run would do. `data` is JSON text, which keeps every digit.
+    """What a dry run has found that a real run would do. `data` is JSON text, with every digit.
 
-    Its `source` is the id of the schedule that it was copied from, or the field that gave it.
+    The data's `source` is the id of the schedule that it was copied from, or a field's name.
     """
 
+    action: PlannedAction = "start"
     data: str | None = None
     source: str | None = None
     switch_off: tuple[str, ...] = ()
@@ -129,41 +190,47 @@ class Plan:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Progress):
-    """The end of a launch. `status_description` says what happened and what to do next.
+    """The result of a launch. `status_description` says what happened and what to do next.
 
     `started_job` is whether this very launch started the job; None if that is in doubt.
+    `codes` has the word of each `Code` that applies.
     """
 
     exit_code: int
     outcome: Outcome
     status_description: str
     started_job: bool | None = False
+    codes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     plan: Plan | None = None
     log: tuple[LogLine, ...] = ()
 
     @classmethod
-    def of(cls, verdict: Verdict, **more: Any) -> "Result":
-        code = EXITS[verdict.outcome][0] + verdict.signal
+    def of(cls, verdict: Verdict, warning_codes: Iterable[str] = (), **facts: Any) -> "Result":
+        """Make the result that has this verdict."""
+        codes = [*(code.word for code in verdict.codes), *warning_codes]
         return cls(
-            exit_code=code,
+            exit_code=EXITS[verdict.outcome][0] + verdict.signal,
+            codes=tuple(dict.fromkeys(codes)),
             outcome=verdict.outcome,
             status_description=f"{verdict.message} {verdict.command}".rstrip(),
-            **more,
+            **facts,
         )
 
     def to_json(self) -> str:
+        """Return the document that `--json` prints."""
         first = dict.fromkeys(["exit_code", "outcome", "status_description"])
         return json.dumps(first | vars(self), default=vars)
 
     @classmethod
     def from_json(cls, document: str | Mapping[str, Any]) -> "Result":
-        """From the text of `to_json`, or from that text parsed."""
+        """Make a result from the text of `to_json`, or from that text parsed."""
         return _reader()(json.loads(document) if isinstance(document, str) else document)
 
 
 @cache
 def _reader() -> Callable[[Any], Result]:
+    """Return the function that validates a stored result. It takes time to build."""
     from pydantic import TypeAdapter
 
     return TypeAdapter(Result).validate_python

@@ -1,59 +1,76 @@
-"""What a scheduler holds, in the operator's words. Times are on its clock, since the epoch."""
+"""Jobs, schedules and runs, in the same form for every SAP system.
+
+Times are seconds since the epoch, by the SAP system's clock, unless a field says otherwise.
+"""
 
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from enum import Enum
 from functools import cached_property
 from typing import Any
 
 from .result import LogLine
 
 SOON = 60
-"""A start that is due within so many seconds counts as a live run."""
+"""A start that is due within this many seconds counts as a live run."""
 
 
 class State(Enum):
-    PENDING = auto()
-    RUNNING = auto()
-    UNREADABLE = auto()  # Its status is not one that we know.
-    UNCONFIRMED = auto()  # It seems not to have run, but a run may still show.
-    SUCCEEDED = auto()
-    FAILED = auto()
-    WITHDRAWN = auto()
-    UNKNOWN = auto()  # There is no more to wait for, and nobody can say how it went.
-    UNREAD = auto()  # It is only listed.
+    """What a run's status means. The values are the words that `history` and `status` show."""
+
+    NOT_FETCHED = "unread"  # The run is listed, and its status would cost a further request.
+    PENDING = "pending"
+    RUNNING = "running"
+    UNRECOGNISED_STATUS = "unreadable"  # It has begun, and its status tells us no more than that.
+    NOT_VISIBLE_YET = "unconfirmed"  # It seems not to have run, but SAP may show a run late.
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    WITHDRAWN = "withdrawn"  # Its start was taken back before the job began.
+    RESULT_UNKNOWN = "unknown"  # There is no more to wait for, and nobody can say how it went.
 
     @property
     def under_way(self) -> bool:
-        return self in (State.PENDING, State.RUNNING, State.UNREADABLE, State.UNCONFIRMED)
+        """Whether the run may still begin, or has begun and may still be going on."""
+        return self in (
+            State.PENDING, State.RUNNING, State.UNRECOGNISED_STATUS, State.NOT_VISIBLE_YET,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Attempt:
-    """One start of a launch id. `sequence` orders a job's starts, since many share a second."""
+    """One start of a job under a launch id.
+
+    It is stored in SAP as a marker in the run's description or name. That is how a re-run finds
+    it, from any machine.
+    """
 
     launch: str
+    """The launch id, or a digest of it."""
     number: int
+    """It is 1 for the launch id's first start, and one more for each restart."""
     sequence: int
+    """It orders all starts of the job, since many can share a second."""
     time: int
     digest: str
+    """The digest of the data that the job was started with."""
     key: str | None = None
-    """The overlap key. None conflicts with every other."""
+    """The digest of the overlap key, if the launch has one."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Reservation:
-    """A launch is about to start the job, and will have done so or given up by `until`."""
+class Claim:
+    """The notice to other launches that one is about to start the job. It expires at `until`."""
 
     launch: str
     owner: str
+    """A random text by which the launch recognises its own claim."""
     until: int
     key: str | None = None
     id: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Place:
-    """A launch has been waiting for the job `since` then. It renews this before `until`."""
+class QueueEntry:
+    """The notice that a launch has been waiting `since` then. It renews this before `until`."""
 
     launch: str
     since: int
@@ -62,13 +79,15 @@ class Place:
     id: str = ""
 
 
-def conflict(key: str | None, other: str | None) -> bool:
-    """Whether runs with these overlap keys must not run side by side."""
+def keys_conflict(key: str | None, other: str | None) -> bool:
+    """Whether runs with these overlap keys must not overlap. One without conflicts with all."""
     return key is None or other is None or key == other
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Job:
+    """The work that SAP knows by a name. For application jobs, this is a job template."""
+
     id: int | str
     name: str
     description: str = ""
@@ -83,24 +102,26 @@ class Job:
 class Run:
     """One execution of a job, from the moment that it is asked for.
 
-    `status` and `detail` are the scheduler's own words, and `state` is what they mean.
+    `status` and `detail` are the system's own words, and `state` is what they mean.
     """
 
     job_id: int | str
     schedule_id: str
     state: State
     reason: str = ""
-    """Why the state is UNKNOWN, as a sentence without its full stop."""
+    """Why its result is not known, as a sentence without its full stop."""
     attempt: Attempt | None = None
-    """None if this tool did not start it."""
+    """It is None if this tool did not start the run."""
     run_id: str | None = None
     recurrence: str | None = None
+    """The rule of its schedule, if that is a recurring one."""
     description: str = ""
     status: str | None = None
     detail: str | None = None
     http_status: int | str | None = None
     due: float | None = None
     expires: float | None = None
+    """The end time of its schedule, after which it will not begin."""
     scheduled: float | None = None
     started: float | None = None
     ended: float | None = None
@@ -109,17 +130,25 @@ class Run:
     errors_logged: int = 0
     aborting: bool = False
     gone: bool = False
-    """The scheduler no longer has it, and so neither its launch id."""
+    """Whether the system no longer has the run, and so neither its launch id."""
     unrecorded: bool = False
-    """It is withdrawn, but the scheduler did not store that for a re-run to see."""
+    """Whether it was withdrawn, but the system did not store that for a re-run to see."""
 
     @property
     def id(self) -> str:
-        """A recurring schedule has many runs. Any other run is known by its schedule."""
+        """The schedule's id or, since a recurring schedule has many runs, the run id."""
         return (self.recurrence and self.run_id) or self.schedule_id
 
     @property
+    def label(self) -> str:
+        """The run's schedule, as messages name it."""
+        if self.attempt:
+            return _label(self.schedule_id, f"launch {self.attempt.launch}")
+        return _label(self.schedule_id, self.recurrence, self.description)
+
+    @property
     def key(self) -> str | None:
+        """The digest of its overlap key, if it has one."""
         return self.attempt.key if self.attempt else None
 
     @property
@@ -128,23 +157,24 @@ class Run:
 
     @property
     def order(self) -> tuple[float, int]:
-        """Sorts a job's runs by their beginning, as well as that is known."""
+        """The key that sorts a job's runs by their beginning, as well as that is known."""
         marked, sequence = (self.attempt.time, self.attempt.sequence) if self.attempt else (None, 0)
         return self.started or marked or self.due or self.scheduled or 0, sequence
 
-    def vanished(self) -> "Run":
+    def as_gone(self) -> "Run":
+        """Return what is known of the run once it has disappeared from the system."""
         reason = f"Schedule {self.schedule_id} has disappeared from the scheduler"
-        return replace(self, state=State.UNKNOWN, reason=reason, gone=True)
+        return replace(self, state=State.RESULT_UNKNOWN, reason=reason, gone=True)
 
     def age(self, now: float) -> float | None:
-        """The seconds since it began, by the best record there is."""
+        """Return the seconds since it began, by the best record there is."""
         began = self.started or self.scheduled or (self.attempt and self.attempt.time)
         return now - began if began else None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Schedule:
-    """A recurring schedule or, without a `recurrence`, anything else that holds parameters."""
+    """A recurring schedule or, without a `recurrence`, anything else that holds a job's data."""
 
     id: str
     job_id: int | str
@@ -153,68 +183,88 @@ class Schedule:
     recurrence: str | None = None  # Such as `cron * * * * 2 0 0`.
     due: float | None = None
     will_fire: bool = False
-    data: Any = None  # As the listing has it. `Scheduler.parameters_of` reads it.
+    data: Any = None  # It is as the system listed it, and `Scheduler.data_of` parses it.
+
+    @property
+    def label(self) -> str:
+        """The schedule as messages name it."""
+        return _label(self.id, self.recurrence, self.description)
+
+
+def _label(schedule_id: str, *details: str | None) -> str:
+    known = ", ".join(filter(None, details))
+    return f"schedule {schedule_id} ({known})" if known else f"schedule {schedule_id}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Snapshot:
-    """A job as it was at `now`, when the first request left. That is `taken` on our own clock."""
+class Listing:
+    """Everything that the system listed of one job, at one moment."""
 
     job: Job
     now: float
-    taken: float
+    """When the first request for it was sent, by the system's clock."""
+    requested_at: float
+    """The same moment, by our own monotonic clock."""
     runs: tuple[Run, ...] = ()
-    reservations: tuple[Reservation, ...] = ()
-    places: tuple[Place, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    queue: tuple[QueueEntry, ...] = ()
     recurring: tuple[Schedule, ...] = ()
     incomplete: bool = False
-    """Some runs that were wanted could not be read."""
+    """Whether some of the runs that were wanted could not be fetched."""
     cut_at: float | None = None
-    """The scheduler has cut its list, so runs that began before this may be missing."""
-    listing: Any = field(default=None, repr=False)
-    """What the scheduler listed, for its own further use."""
+    """If the system has cut its list, runs that began before this may be missing."""
+    rows: Any = field(default=None, repr=False)
+    """The listed entries in the system's own form, which only its client uses."""
 
     @cached_property
     def ids(self) -> set[str]:
+        """The ids of all runs and recurring schedules."""
         return {run.id for run in self.runs} | {schedule.id for schedule in self.recurring}
 
     @cached_property
     def attempts(self) -> list[tuple[Attempt, Run]]:
-        """Every start that this tool made, oldest first."""
+        """Every start that this tool made, with its run, oldest first."""
         found = [(run.attempt, run) for run in self.runs if run.attempt]
         return sorted(found, key=lambda pair: (pair[0].sequence, pair[0].time))
 
-    def latest(self, launch: str | None) -> tuple[Attempt, Run] | None:
-        """The attempt that decides what a re-run of `launch` does."""
+    def latest_attempt(self, launch: str | None) -> tuple[Attempt, Run] | None:
+        """Return the attempt that decides what a re-run of this launch id does, with its run."""
+
+        def rank(pair: tuple[Attempt, Run]) -> tuple[int, bool]:
+            attempt, run = pair  # Of duplicate starts, one that was not withdrawn counts.
+            return attempt.number, run.state is not State.WITHDRAWN
+
         own = [pair for pair in reversed(self.attempts) if pair[0].launch == launch]
-        return max(
-            own, key=lambda x: (x[0].number, x[1].state is not State.WITHDRAWN), default=None
-        )
+        return max(own, key=rank, default=None)
 
     def runs_of(self, attempt: Attempt | None) -> list[Run]:
-        """One run, unless a gateway repeated the start or two launches missed each other."""
-        key = attempt and (attempt.launch, attempt.number)
-        return [run for each, run in self.attempts if (each.launch, each.number) == key]
+        """Return the attempt's run, or several if its start was duplicated."""
+        if not attempt:
+            return []
+        wanted = attempt.launch, attempt.number
+        return [run for each, run in self.attempts if (each.launch, each.number) == wanted]
 
     def runs_of_latest(self, launch: str | None) -> list[Run]:
-        return self.runs_of(latest[0] if (latest := self.latest(launch)) else None)
+        """Return the runs of the launch id's latest attempt."""
+        latest = self.latest_attempt(launch)
+        return self.runs_of(latest[0]) if latest else []
 
-    def seen_by(self, launch: str, key: str | None) -> "Snapshot":
-        """Without what other launches do under overlap keys that do not conflict with `key`."""
+    def relevant_to(self, launch: str, key: str | None) -> "Listing":
+        """Return the listing without what other launches do under keys that allow an overlap."""
 
-        def matters(other: Attempt | Reservation | Place | None) -> bool:
-            return not other or other.launch == launch or conflict(key, other.key)
+        def is_relevant(other: Attempt | Claim | QueueEntry | None) -> bool:
+            return not other or other.launch == launch or keys_conflict(key, other.key)
 
         return replace(
             self,
-            runs=tuple(run for run in self.runs if matters(run.attempt)),
-            reservations=tuple(filter(matters, self.reservations)),
-            places=tuple(filter(matters, self.places)),
+            runs=tuple(run for run in self.runs if is_relevant(run.attempt)),
+            claims=tuple(filter(is_relevant, self.claims)),
+            queue=tuple(filter(is_relevant, self.queue)),
         )
 
     def durations(self, key: str | None) -> list[float]:
-        """How long the latest three successful runs took: those with this key, if any was read."""
+        """Return how long the latest three successes took. Those with this key are preferred."""
         runs = [run for run in self.runs if run.state is State.SUCCEEDED]
         runs = [run for run in runs if run.key == key] or runs
-        took = [run.duration for run in sorted(runs, key=lambda run: run.ended or 0)]
-        return [seconds for seconds in took if seconds is not None and seconds >= 0][-3:]
+        durations = [run.duration for run in sorted(runs, key=lambda run: run.ended or 0)]
+        return [seconds for seconds in durations if seconds is not None and seconds >= 0][-3:]

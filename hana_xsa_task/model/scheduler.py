@@ -1,16 +1,19 @@
-"""What launches and operations need from a system: `Scheduler`, and what only some can do.
+"""The interface through which launches and operations use an SAP system.
 
-A method raises Failure when the system refuses it or stays unavailable. `reserve` and `start` are
-sent once, and their Failure says whether they may have worked. All else is retried.
+Every system implements `Scheduler`. The smaller protocols below it are what only some can do.
+
+A method raises Failure when the system refuses it or stays unavailable. `start`, `add_claim` and
+`add_queue_entry` are sent once, and their Failure says whether they may have taken effect. All
+other requests are retried through an outage.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
-from ..settings.data import Data, Steps
+from .data import Data, DataRequest, Steps
 from .errors import NoSuchJob
-from .runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot
+from .runs import Attempt, Claim, Job, Listing, QueueEntry, Run, Schedule
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,26 +21,24 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """What a system can store and guarantee."""
+    """The ways in which one kind of system differs from the others."""
 
-    reservations_reach: Literal["everyone", "this machine", "nobody"]
-    """Which other launches see a reservation, and so cannot start beside it."""
-    time_to_show: float
-    """How long a run may be missing from a listing or a poll before that is believed."""
-    has_boxes: bool
-    """Whether the texts true and false always mean a ticked and an unticked box."""
+    claims_seen_by: Literal["everyone", "this machine", "nobody"]
+    """Which other launches see a claim, and so cannot start beside it."""
+    max_lag: float
+    """For how many seconds a run may be missing from the replies before that is believed."""
+    has_checkboxes: bool
+    """Whether the texts true and false always mean a ticked and an unticked checkbox."""
     launch_key: Callable[[str], str]
-    """A launch id as an Attempt holds it."""
+    """Returns a launch id in the form that the system stores, and an `Attempt` holds."""
     digest: Callable[[str], str]
-    """A launch's data as an Attempt holds it."""
+    """Does the same for the text of a launch's data."""
     key_digest: Callable[[str], str]
-    """An overlap key as an Attempt holds it."""
-    starts_its_reservation: bool = False
-    """Whether the reservation is the job itself, so that every start needs one."""
+    """Does the same for an overlap key."""
+    claim_is_the_job: bool = False
+    """Whether a claim is the job itself, not yet released, so that every start needs one."""
     copies_by_default: bool = False
-    """Whether a launch without data takes that of the job's own schedules."""
-    ignores_wrong_parameters: bool = False
-    """Whether it may drop one without a word, so that they are checked before every start."""
+    """Whether a launch that is given no data copies the job's template job."""
     needs_a_data_source: bool = False
     """Whether a job's data is only in its schedules, so that a start without any sends none."""
     withdrawal_can_abort: bool = False
@@ -46,88 +47,118 @@ class Traits:
     """After how many seconds it deletes a run's log and result, but goes on listing the start."""
 
 
+class PreparedData(Protocol):
+    """The data of one launch, in the form that the system takes. See `systems/job_data.py`."""
+
+    digest: str
+    """What an attempt stores, so that a re-run can tell whether it has the same data."""
+    text: str | None
+    """What `start` sends, or None for no data. Copied data is here only after `complete`."""
+    source: str | None
+    """The id of the schedule that was copied, or the name of the field that gave the data."""
+
+    def complete(self, listing: Listing) -> Schedule | None:
+        """Copy and check the data, which needs the system. Returns the schedule just copied."""
+
+    def require_a_source(self, listing: Listing) -> None:
+        """Raise Invalid if the launch names no source, although the job's schedules have data."""
+
+    def keys_that_differ_from(self, run: Run, listing: Listing) -> list[str] | None:
+        """Compare this data with that of an earlier run. Returns None if either is not known."""
+
+    def preview(self, job: Job) -> str | None:
+        """Return the data as a dry run shows it, after any further check that SAP offers."""
+
+
 class Scheduler(Protocol):
+    """The client of one SAP system."""
+
     traits: Traits
     address: str
     """The system as output names it: its host and port, and the client on ABAP systems."""
 
     def now(self) -> float:
-        """The time by the system's clock, as well as its latest reply tells."""
+        """Return the time by the system's clock, as well as its latest reply tells it."""
 
     def slowdown(self) -> float:
-        """How many times slower than usual it would like to be polled."""
+        """Return how many times slower than usual the system would like to be polled."""
 
     def close(self) -> None:
-        """Let go of its connections. A later call opens new ones."""
+        """Close the connections. A later call opens new ones."""
 
-    def each(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """As `map`, for work whose requests may go out together. See `timing.together`."""
+    def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Do as `map` does, for work whose requests may go out together. See `timing.parallel`."""
 
-    def jobs(self) -> Iterator[Job]: ...
+    def jobs(self) -> Iterator[Job]:
+        """Return all the jobs that the system has."""
 
-    def snapshot(self, name: str) -> Snapshot:
-        """List a job. A run whose state costs a further request is UNREAD."""
+    def list_job(self, name: str) -> Listing:
+        """List one job. A run whose status would cost a further request is NOT_FETCHED."""
 
-    def with_states(
+    def fetch_runs(
         self,
-        snapshot: Snapshot,
+        listing: Listing,
         *,
         launch: str | None = None,
         key: str | None = None,
         latest: int = 3,
         live: bool = True,
-    ) -> Snapshot:
-        """The snapshot with the runs that matter read.
+    ) -> Listing:
+        """Return the listing with the status of the runs that matter.
 
-        They are the `latest` few, the last attempt of `launch` and, with `live`, all that may be
-        live and conflict with the overlap `key`.
+        Those are the `latest` few, the last attempt of the launch id `launch` and, with `live`,
+        all that may be live and conflict with the overlap `key`.
         """
 
-    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
-        """The schedules that the id or description `wanted` may mean, or else the job's own."""
+    def prepare(self, request: DataRequest) -> PreparedData:
+        """Validate what the user gave as the job's data, or raise Invalid. It makes no request."""
 
-    def parameters_of(self, schedule: Schedule) -> Data | None:
-        """ValueError if they make no sense."""
+    def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
+        """Return the schedules that the id or description `wanted` may mean, or the job's own."""
 
-    def split(self, data: Data) -> Steps:
-        """The parameters of each step, as overrides see them. ValueError if they make no sense."""
+    def data_of(self, schedule: Schedule) -> Data | None:
+        """Return the schedule's data, if it has any. Raises ValueError if it cannot be parsed."""
 
-    def encode(self, steps: Steps) -> str | None:
-        """The parameters as `start` sends them. ValueError if they cannot be sent."""
+    def parameters_by_step(self, schedule: Schedule) -> Steps:
+        """Return the same data in a form that can be compared, which is empty if there is none."""
 
-    def reserve(
-        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
-    ) -> Reservation | None:
-        """Store something that rivals' snapshots list and that cannot run. None if it cannot."""
+    def schedules_with_data(self, listing: Listing) -> list[Schedule]:
+        """Return the recurring schedules whose data a launch would lack if it named no source."""
 
-    def discard(self, job: Job, reservation: Reservation) -> None:
-        """Remove a reservation that has done its work or has expired. Never removes a run."""
+    def add_claim(
+        self, job: Job, wanted: Claim, attempt: Attempt, data: str | None
+    ) -> Claim | None:
+        """Store a claim, which other launches list and which cannot run. None if it cannot."""
 
-    def start(
-        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
-    ) -> Run: ...
+    def delete_claim(self, job: Job, claim: Claim) -> None:
+        """Delete a claim that has done its work or has expired. This never deletes a run."""
+
+    def start(self, job: Job, attempt: Attempt, data: str | None, claim: Claim | None) -> Run:
+        """Start the job with the text `data`, and store the attempt with its run."""
 
     def poll(self, run: Run) -> Run | None:
-        """The run as it is now. None if the system does not know it."""
+        """Return the run as it is now, or None if the system does not know it."""
 
-    def withdraw(self, run: Run, settle: float) -> Run | None:
-        """Keep a run from beginning, if it has not, and poll it after at most `settle` seconds."""
+    def withdraw(self, run: Run, seconds_to_confirm: float, /) -> Run | None:
+        """Keep a run from beginning, if it has not, and poll it after at most that long."""
 
     def with_log(self, run: Run) -> Run:
-        """A run that has ended, with whatever of its log costs a further request."""
+        """Return a run that has ended, with whatever of its log costs a further request."""
 
 
 @runtime_checkable
-class ReadsRunsSince(Protocol):
-    """A system whose snapshots hold UNREAD runs implements this for `status`."""
+class FetchesRunsSince(Protocol):
+    """A system whose listings hold NOT_FETCHED runs implements this for `status`."""
 
-    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
-        """Do what `with_states` does, and also read every run that ended at `since` or later."""
+    def fetch_runs_since(self, listing: Listing, since: float, *, latest: int) -> Listing:
+        """Do what `fetch_runs` does, and also fetch every run that ended at `since` or later."""
 
 
 @runtime_checkable
 class FindsUnlistedJobs(Protocol):
-    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Snapshot]:
+    """A system on which a job can have runs although `jobs` does not return it."""
+
+    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Listing]:
         """Return the jobs, `besides` those named, with a run of ours in the last `seconds`.
 
         Their names are not known, so each has the mask that finds its runs in place of one.
@@ -136,51 +167,50 @@ class FindsUnlistedJobs(Protocol):
 
 @runtime_checkable
 class Aborts(Protocol):
+    """A system that can stop a job which is running."""
+
     def abort(self, run: Run) -> bool:
-        """Ask for a run that has begun to be stopped. Whether the system has agreed to that."""
+        """Ask the system to stop the run, and return whether it has agreed to that."""
 
 
 @runtime_checkable
-class ChecksParameters(Protocol):
-    def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
-        """Have a start checked without making it. Returns warnings, or raises Invalid."""
+class StoresQueueEntries(Protocol):
+    """A system on which waiting launches can see each other, and so start in order."""
 
-    def as_started(self, parameters: str | None) -> str | None:
-        """Return the parameters with whatever the start adds to them, for a dry run to show."""
+    def add_queue_entry(self, job: Job, entry: QueueEntry, /) -> QueueEntry:
+        """Store an entry, which other launches list and which cannot run."""
 
-
-@runtime_checkable
-class Queues(Protocol):
-    def add_place(self, job: Job, place: Place) -> Place:
-        """Store something that rivals' snapshots list and that cannot run. Sent once."""
-
-    def remove_place(self, job: Job, place: Place) -> None: ...
+    def delete_queue_entry(self, job: Job, entry: QueueEntry, /) -> None: ...
 
 
 @runtime_checkable
 class SwitchesSchedules(Protocol):
+    """A system whose recurring schedules can be switched off and on."""
+
     def switch(self, schedule: Schedule, *, active: bool) -> None: ...
 
     def is_overdue(self, schedule: Schedule, due: float | None) -> bool:
-        """Whether switching it on may run the job at once. It was `due` when it went off."""
+        """Whether switching it on may run the job at once. It was `due` then when it went off."""
 
 
 @runtime_checkable
 class Prunes(Protocol):
-    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+    """A system from which `prune` can delete what this tool has left there."""
+
+    def leftovers(self, listing: Listing, older_than: float) -> list[list[Schedule]]:
         """Return what this tool left of that age, with one list for each launch id.
 
         Each list is to be deleted in its order, and only as far as the first that must be kept.
         """
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
-        """Whether nothing is lost with it but a known result of that age."""
+        """Whether deleting it loses nothing but a known result of that age."""
 
     def delete(self, leftover: Schedule) -> None: ...
 
 
 class Finding(NamedTuple):
-    """An assumption of one system alone. `holds` is None if it could not be tried."""
+    """What `check` found of an assumption about one system. `holds` is None if it is untested."""
 
     name: str
     holds: bool | None
@@ -188,48 +218,48 @@ class Finding(NamedTuple):
 
 
 class Observer(Protocol):
-    """What a system's replies have shown since `observe` was called."""
+    """The record, for `check`, of what a system's replies have shown since `observe` was called."""
 
     quirks: dict[str, object]
-    """By the names of the mock's settings."""
+    """How the system behaves where SAP leaves that open, by the names of the mock's settings."""
     unknown_id: str
     """A well-formed id that no run has."""
     verifies_tls: bool
     replies: int
     admitted: bool
+    """Whether any request has succeeded."""
     tells_time: bool
+    """Whether the replies have a Date header."""
     stamps_ahead: float
-    """How far its own timestamps have been ahead of the time that its replies tell."""
+    """By how many seconds the system's own timestamps have been ahead of that header."""
 
-    def probe(self, snapshot: Snapshot) -> None:
-        """Make the reads that show what ordinary requests do not."""
+    def probe(self, listing: Listing) -> None:
+        """Make further read requests, which show what the ordinary ones do not."""
 
     def findings(self, *, write: bool) -> Iterable[Finding]:
-        """They change nothing, but only with `write` do they call what could."""
+        """Test the system's own assumptions. With `write`, also try the calls that could write."""
 
 
 @runtime_checkable
 class Observes(Protocol):
+    """A system that `check` can examine."""
+
     def observe(self) -> Observer: ...
 
 
 def no_such_job(name: str, host: str, others: Iterable[Job]) -> NoSuchJob:
+    """Return the error for a job that does not exist, with the names of the most similar jobs."""
     from difflib import get_close_matches
 
     jobs, what = list(others), f"404, Job Not Found: {host} has no job named {name}."
     # A job template that a user saves gets a generated name, and people know only its text.
     if described := [job.name for job in jobs if job.description.casefold() == name.casefold()]:
-        return NoSuchJob(
-            what, f"That is the text of {' and '.join(described[:3])}: give that name."
-        )
+        advice = f"That is the text of {' and '.join(described[:3])}: give that name."
+        return NoSuchJob(what, advice)
     names = {job.name.casefold(): job.name for job in jobs}
     # Registered names have the application's route in front of the file name that people know.
-    near = [other for other in names if name.casefold() in other]
-    near += get_close_matches(name.casefold(), names)
-    nearest = ", ".join([names[other] for other in dict.fromkeys(near)][:3])
-    return NoSuchJob(
-        what,
-        f"Check the job name. The nearest: {nearest}."
-        if nearest
-        else "Check the job name against `hana-xsa-task jobs`.",
-    )
+    similar = [other for other in names if name.casefold() in other]
+    similar += get_close_matches(name.casefold(), names)
+    if nearest := [names[other] for other in dict.fromkeys(similar)][:3]:
+        return NoSuchJob(what, f"Check the job name. The nearest: {', '.join(nearest)}.")
+    return NoSuchJob(what, "Check the job name against `hana-xsa-task jobs`.")

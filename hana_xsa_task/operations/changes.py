@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from ..launch.recurring import Switches
 from ..model.errors import Failure, Invalid
-from ..model.runs import Schedule, Snapshot
+from ..model.runs import Listing, Schedule
 from ..model.scheduler import Prunes, SwitchesSchedules
-from ..output.text import ref
-from ..settings.leftovers import check_name
+from ..settings.values import check_name
+from ..text import ref
 from ..timing.timer import Interrupted
-from .reading import JobReader
-from .record import Record, Saved
+from .listings import JobReader
+from .saved_file import Record, Saved
 
 _NO_SCHEDULES = "this command does not apply to it: it has no schedules to change"
 
@@ -65,7 +65,7 @@ def deactivate(
     if not isinstance(scheduler := reader.scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
     read = reader.one_or_all(name)
-    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in read.snapshots.values()]
+    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in read.listings.values()]
     done = Deactivation(dry_run=dry_run)
     todo = []
     for job, schedules in (each for each in plan if each[1]):
@@ -84,7 +84,7 @@ def deactivate(
 
     with _recording_errors(done):
         if not dry_run:
-            list(scheduler.each(switch_off, todo))
+            list(scheduler.in_parallel(switch_off, todo))
         read.require_all()
     for entry, schedule in todo:
         if dry_run or schedule.id in switches.confirmed:
@@ -110,10 +110,10 @@ def activate(
     for name in () if strict else sorted(by_job.keys() - {job.name for job in scheduler.jobs()}):
         done.missing += by_job.pop(name)
     read = reader.one_or_all(wanted[0].job_name) if strict else reader.read(by_job)
-    for name, snapshot in read.snapshots.items():
-        due, existing = by_job[name], {id.lower() for id in snapshot.ids}
+    for name, listing in read.listings.items():
+        due, existing = by_job[name], {id.lower() for id in listing.ids}
         done.missing += [] if strict else [id for id in due if id not in existing]
-        for schedule in _named(snapshot, [id for id in due if strict or id in existing]):
+        for schedule in _named(listing, [id for id in due if strict or id in existing]):
             schedules.append(schedule)
             if not schedule.active and scheduler.is_overdue(schedule, due[schedule.id.lower()]):
                 overdue.append(f"{schedule.id} ({name}, {schedule.recurrence})")
@@ -131,7 +131,7 @@ def activate(
 
     with _recording_errors(done):
         if not dry_run:
-            list(scheduler.each(switch_on, [each for each in schedules if not each.active]))
+            list(scheduler.in_parallel(switch_on, [each for each in schedules if not each.active]))
         read.require_all()
         if done.missing:
             raise Failure(
@@ -155,7 +155,7 @@ def prune(
     if not isinstance(scheduler := reader.scheduler, Prunes):
         raise Invalid(system=_NO_SCHEDULES)
     read = reader.one_or_all(name)
-    old = [each for s in read.snapshots.values() for each in scheduler.leftovers(s, older_than)]
+    old = [each for s in read.listings.values() for each in scheduler.leftovers(s, older_than)]
     done, kept, total = Pruning(dry_run=dry_run), [], sum(map(len, old))
 
     def delete(leftovers: list[Schedule]) -> None:
@@ -169,7 +169,7 @@ def prune(
             done.deleted.append(leftover.id)
 
     with _recording_errors(done):
-        for _ in scheduler.each(delete, old):
+        for _ in scheduler.in_parallel(delete, old):
             on_progress(len(kept) + len(done.deleted), total)
         read.require_all()
     done.kept = len(kept)
@@ -180,7 +180,7 @@ def _switch(switches: Switches, schedule: Schedule, *, active: bool) -> None:
     try:
         switches.switch(schedule, active=active)
     except Failure as failure:
-        state = "may or may not have been" if failure.unclear else "was not"
+        state = "may or may not have been" if failure.may_have_taken_effect else "was not"
         raise Failure(
             f"Schedule {schedule.id} {state} switched: {failure.what}", failure.advice
         ) from None
@@ -202,10 +202,10 @@ def _recording_errors(change: Change) -> Iterator[None]:
         change.error = "Interrupted. It is safe to repeat the command."
 
 
-def _named(snapshot: Snapshot, ids: Sequence[str]) -> list[Schedule]:
+def _named(listing: Listing, ids: Sequence[str]) -> list[Schedule]:
     """The recurring schedules with these ids, if all of them are that."""
-    known = {schedule.id.lower(): schedule for schedule in snapshot.recurring}
-    others = {id.lower() for id in snapshot.ids | {each.id for each in snapshot.reservations}}
+    known = {schedule.id.lower(): schedule for schedule in listing.recurring}
+    others = {id.lower() for id in listing.ids | {each.id for each in listing.claims}}
     try:
         wanted = dict.fromkeys(check_name(id.strip()).lower() for id in ids)
     except ValueError as error:
@@ -215,7 +215,7 @@ def _named(snapshot: Snapshot, ids: Sequence[str]) -> list[Schedule]:
             raise Invalid(schedule_ids=f"{id} is a one-time schedule, which is not for switching")
         if id not in known:
             raise Failure(
-                f"Job {snapshot.job.name} has no schedule {id}. Nothing was changed.",
+                f"Job {listing.job.name} has no schedule {id}. Nothing was changed.",
                 "`hana-xsa-task history` lists its recurring schedules.",
             )
     return [known[id] for id in wanted]

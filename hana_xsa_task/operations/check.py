@@ -10,15 +10,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..launch.parameters import schedules_with_data
 from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob, TlsRejected
 from ..model.result import Outcome, Result
-from ..model.runs import Attempt, Job, Reservation, Run, Snapshot, State
+from ..model.runs import Attempt, Claim, Job, Listing, Run, State
 from ..model.scheduler import Observes, Scheduler
-from ..output.text import span
+from ..text import span
 from ..timing.retries import until_found
 from ..timing.timer import Overdue, Timer
-from .reading import JobReader
+from .listings import JobReader
 
 # What each assumption is, by its name, and what it means for the user if it fails.
 ASSUMPTIONS = {
@@ -37,7 +36,7 @@ ASSUMPTIONS = {
     "result": "Launches exit 22 although the job has ended.",
 }
 _JOBS_TRIED = 5
-_PATIENCE = 60
+_TIMEOUT = 60
 _TIME_TO_LIST_A_JOB = 10
 _TIME_TO_FIRE = 5
 _CLOCK_TOLERANCE = 10
@@ -80,20 +79,20 @@ class Checker:
         self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
     ) -> CheckReport:
         """`launch` starts the job once, and is called only if claims have proved to work."""
-        snapshots = self._read(job_name)
+        listings = self._read(job_name)
         own = [] if self._is_shut_out else list(self._observer.findings(write=write))
         for finding in own:
             self._note(*finding)
-        if snapshots and write:
-            self._claim(snapshots[0].job)
+        if listings and write:
+            self._claim(listings[0].job)
         claims_work = self._result("claim_listed") == self._result("claim_inert") == "holds"
-        if snapshots and launch and claims_work:
-            self._run(snapshots[0].job, launch)
-        if snapshots:
+        if listings and launch and claims_work:
+            self._run(listings[0].job, launch)
+        if listings:
             self._clock()
         advice = []
-        if snapshots and self._scheduler.traits.needs_a_data_source:
-            advice.append(self._list_jobs_with_data(snapshots))
+        if listings and self._scheduler.traits.needs_a_data_source:
+            advice.append(self._list_jobs_with_data(listings))
         asked = dict.fromkeys(["claim_listed", "claim_inert", "claim_deleted"], (write, "--write"))
         asked |= dict.fromkeys(["start", "result"], (bool(launch), "--run"))
         for name in ASSUMPTIONS.keys() - self._checks.keys():
@@ -108,45 +107,45 @@ class Checker:
             causes=self._causes,
         )
 
-    def _read(self, job_name: str | None) -> list[Snapshot]:
+    def _read(self, job_name: str | None) -> list[Listing]:
         scheduler, jobs = self._scheduler, self._connect()
         if self._result("login") != "holds":
             return []
-        snapshots = []
+        listings = []
         self._job_names = [job_name] if job_name else [job.name for job in jobs or ()]
         for name in self._job_names[:_JOBS_TRIED]:
             with self._trying("schedules"):
-                snapshots.append(snapshot := self._snapshot(name, is_given=bool(job_name)))
-                listed = len(snapshot.runs) + len(snapshot.recurring)
+                listings.append(listing := self._listing(name, is_given=bool(job_name)))
+                listed = len(listing.runs) + len(listing.recurring)
                 self._note(
                     "schedules",
                     bool(listed) or None,
                     "They can be read." if listed else "There are none.",
                 )
                 with self._trying("runs"):
-                    self._judge_runs(scheduler.with_states(snapshot))
+                    self._judge_runs(scheduler.fetch_runs(listing))
                 with self._trying("data"):
-                    self._judge_data(snapshot)
+                    self._judge_data(listing)
         if job_name:  # As the system spells it.
-            self._job_names = [each.job.name for each in snapshots]
-        for snapshot in snapshots[:1]:
+            self._job_names = [each.job.name for each in listings]
+        for listing in listings[:1]:
             with self._trying("absence"):
                 nowhere = self._observer.unknown_id
                 found = scheduler.poll(
-                    Run(job_id=snapshot.job.id, schedule_id=nowhere, state=State.PENDING)
+                    Run(job_id=listing.job.id, schedule_id=nowhere, state=State.PENDING)
                 )
                 self._note(
                     "absence",
                     not found,
                     f"An id that does not exist is {'' if found else 'not '}found.",
                 )
-            with suppress(Failure, Overdue), self._timer.at_most(_PATIENCE):
-                self._observer.probe(snapshot)
-        return snapshots
+            with suppress(Failure, Overdue), self._timer.at_most(_TIMEOUT):
+                self._observer.probe(listing)
+        return listings
 
-    def _snapshot(self, name: str, *, is_given: bool) -> Snapshot:
+    def _listing(self, name: str, *, is_given: bool) -> Listing:
         try:
-            return self._scheduler.snapshot(name)
+            return self._scheduler.list_job(name)
         except NoSuchJob:
             if not is_given:
                 raise
@@ -179,13 +178,13 @@ class Checker:
             self._note("jobs", True, "The list of jobs can be read.")
         return jobs
 
-    def _judge_runs(self, snapshot: Snapshot) -> None:
-        begun = [run for run in snapshot.runs if run.run_id and run.state is not State.PENDING]
+    def _judge_runs(self, listing: Listing) -> None:
+        begun = [run for run in listing.runs if run.run_id and run.state is not State.PENDING]
         stamps = [moment for run in begun for moment in (run.started, run.ended) if moment]
         self._ahead = max([self._ahead, *(moment - self._scheduler.now() for moment in stamps)])
-        if snapshot.incomplete:
+        if listing.incomplete:
             self._note("runs", False, "The runs of a schedule cannot be read.")
-        elif odd := [run for run in begun if run.state is State.UNREADABLE]:
+        elif odd := [run for run in begun if run.state is State.UNRECOGNISED_STATUS]:
             self._note("runs", False, "A run has a status that is not known.")
             self._causes["runs"] = f"Its status is {odd[0].status} / {odd[0].detail}."
         elif begun and not stamps:
@@ -197,30 +196,29 @@ class Checker:
                 "Their statuses and times can be read." if begun else "There are none.",
             )
 
-    def _judge_data(self, snapshot: Snapshot) -> None:
+    def _judge_data(self, listing: Listing) -> None:
         try:
-            for schedule in snapshot.recurring[:_JOBS_TRIED]:
-                if (data := self._scheduler.parameters_of(schedule)) is not None:
-                    self._scheduler.split(data)
+            for schedule in listing.recurring[:_JOBS_TRIED]:
+                if self._scheduler.parameters_by_step(schedule):
                     self._note("data", True, "A recurring schedule's data can be read.")
         except ValueError:
             self._note("data", False, "A recurring schedule's data is not a JSON object.")
 
-    def _list_jobs_with_data(self, tried: list[Snapshot]) -> Check:
+    def _list_jobs_with_data(self, tried: list[Listing]) -> Check:
         """Find every job that a launch must give a data source for. This is advice: it never fails.
 
         `tried` are those of the first few jobs that could be read. They are not read again.
         """
         reader = JobReader(self._scheduler, self._timer, _TIME_TO_LIST_A_JOB)
-        listed: dict[str, Snapshot] = {}
+        listed: dict[str, Listing] = {}
         try:
-            listed = reader.read(self._job_names[_JOBS_TRIED:]).snapshots
+            listed = reader.read(self._job_names[_JOBS_TRIED:]).listings
         except LoginRefused as refused:
             self._fail("login", refused)
-        snapshots = [*tried, *listed.values()]
-        with_data = [s.job.name for s in snapshots if schedules_with_data(self._scheduler, s)]
+        listings = [*tried, *listed.values()]
+        with_data = [s.job.name for s in listings if self._scheduler.schedules_with_data(s)]
         unread = set(self._job_names) - {each.job.name for each in tried} - listed.keys()
-        detail = [f"Jobs with data in a recurring schedule: {len(with_data)} of {len(snapshots)}."]
+        detail = [f"Jobs with data in a recurring schedule: {len(with_data)} of {len(listings)}."]
         causes = []
         if with_data:
             detail.append(
@@ -240,35 +238,31 @@ class Checker:
         """The claim is as long as the longest marker. While it exists, it holds launches back."""
         scheduler, timer, now = self._scheduler, self._timer, int(self._scheduler.now())
         key = scheduler.traits.launch_key("check-" + os.urandom(15).hex())
-        claim = Reservation(launch=key, owner=os.urandom(16).hex(), until=now + _PATIENCE)
+        claim = Claim(launch=key, owner=os.urandom(16).hex(), until=now + _TIMEOUT)
         attempt = Attempt(
             launch=key, number=1, sequence=1, time=now, digest=scheduler.traits.digest("")
         )
         stored, began = None, timer.now()
 
-        def listed() -> Snapshot | None:
+        def listed() -> Listing | None:
             nonlocal stored
-            snapshot = scheduler.snapshot(job.name)
-            stored = next((r for r in snapshot.reservations if r.owner == claim.owner), stored)
-            ids = snapshot.ids | {each.id for each in snapshot.reservations}
-            return (
-                snapshot
-                if stored and (stored.id in ids or stored in snapshot.reservations)
-                else None
-            )
+            listing = scheduler.list_job(job.name)
+            stored = next((r for r in listing.claims if r.owner == claim.owner), stored)
+            ids = listing.ids | {each.id for each in listing.claims}
+            return listing if stored and (stored.id in ids or stored in listing.claims) else None
 
         try:
             with self._trying("claim_listed"):
                 try:
-                    if not (stored := scheduler.reserve(job, claim, attempt, None)):
+                    if not (stored := scheduler.add_claim(job, claim, attempt, None)):
                         raise Failure("No claim could be stored.")
                 except Failure as failure:
-                    if failure.unclear:
+                    if failure.may_have_taken_effect:
                         until_found(listed, _TIME_TO_FIRE, timer)  # So that it can be deleted.
                     raise
                 at_once = listed()
-                snapshot = at_once or until_found(listed, scheduler.traits.time_to_show, timer)
-                self._judge_claim(snapshot, claim, 0 if at_once else timer.now() - began)
+                listing = at_once or until_found(listed, scheduler.traits.max_lag, timer)
+                self._judge_claim(listing, claim, 0 if at_once else timer.now() - began)
             if stored:
                 with self._trying("claim_inert"):
                     self._judge_inertia(job, stored)
@@ -276,22 +270,20 @@ class Checker:
             if stored:
                 self._delete(job, stored, listed)
 
-    def _judge_claim(self, snapshot: Snapshot | None, claim: Reservation, seconds: float) -> None:
-        if not snapshot:
+    def _judge_claim(self, listing: Listing | None, claim: Claim, seconds: float) -> None:
+        if not listing:
             self._note("claim_listed", False, "A claim that was accepted is not listed.")
-        elif not any(
-            (r.owner, r.until) == (claim.owner, claim.until) for r in snapshot.reservations
-        ):
+        elif not any((r.owner, r.until) == (claim.owner, claim.until) for r in listing.claims):
             self._note("claim_listed", False, "A claim comes back cut or changed.")
-        elif self._scheduler.traits.reservations_reach != "everyone":
+        elif self._scheduler.traits.claims_seen_by != "everyone":
             self._note("claim_listed", True, "A claim is kept, for this user on this machine.")
         else:
             self._lag["listing_lag"] = round(seconds, 1)
             soon = f"within {span(seconds)}" if seconds else "at once"
             self._note("claim_listed", True, f"A claim is listed whole, {soon}.")
 
-    def _judge_inertia(self, job: Job, stored: Reservation) -> None:
-        if self._scheduler.traits.reservations_reach != "everyone":
+    def _judge_inertia(self, job: Job, stored: Claim) -> None:
+        if self._scheduler.traits.claims_seen_by != "everyone":
             self._note("claim_inert", True, "A claim never reaches the system.")
             return
         awaited = Run(job_id=job.id, schedule_id=stored.id, state=State.PENDING)
@@ -308,12 +300,12 @@ class Checker:
         )
         self._note("claim_inert", not stirred, detail)
 
-    def _delete(self, job: Job, stored: Reservation, listed: Callable[[], object]) -> None:
+    def _delete(self, job: Job, stored: Claim, listed: Callable[[], object]) -> None:
         timer = self._timer
         if timer.cancel.signal:
             timer.wind_down(3)
         with self._trying("claim_deleted"):
-            self._scheduler.discard(job, stored)
+            self._scheduler.delete_claim(job, stored)
             gone = until_found(lambda: not listed(), _TIME_TO_FIRE, timer)
             self._note(
                 "claim_deleted", bool(gone), "It is gone." if gone else "It is still listed."
@@ -324,7 +316,7 @@ class Checker:
             self._note("start", None, "The job is inactive, or past its end time.")
             return
         if (result := launch()).outcome is Outcome.CANCELLED:
-            raise Failure(result.status_description, unclear=True)
+            raise Failure(result.status_description, may_have_taken_effect=True)
         self._causes["start"] = self._causes["result"] = result.status_description
         if result.outcome is Outcome.BUSY:
             self._note("start", None, "The job is busy.")
@@ -332,10 +324,10 @@ class Checker:
             self._note("start", False, "The job was not started, or did not begin.")
         else:
             with self._trying("start"):
-                snapshot = self._scheduler.with_states(self._scheduler.snapshot(job.name))
-                self._judge_runs(snapshot)
+                listing = self._scheduler.fetch_runs(self._scheduler.list_job(job.name))
+                self._judge_runs(listing)
                 key = self._scheduler.traits.launch_key(result.launch_id or "")
-                runs = snapshot.runs_of_latest(key)
+                runs = listing.runs_of_latest(key)
                 length = len(self._scheduler.traits.digest(""))
                 whole = [run for run in runs if run.attempt and len(run.attempt.digest) == length]
                 details = {0: "Its marker is cut or lost.", 1: "It made one run, with its marker."}
@@ -364,14 +356,14 @@ class Checker:
     @contextmanager
     def _trying(self, name: str) -> Iterator[None]:
         try:
-            with self._timer.at_most(_PATIENCE):
+            with self._timer.at_most(_TIMEOUT):
                 yield
         except Failure as failure:
             self._fail(name, failure)
         except Overdue as overdue:
             if overdue.cause:
                 self._causes[name] = overdue.cause
-            self._note(name, False, f"There was no usable reply within {_PATIENCE}s.")
+            self._note(name, False, f"There was no usable reply within {_TIMEOUT}s.")
 
     def _fail(self, name: str, failure: Failure) -> None:
         self._causes[name] = failure.explain()

@@ -1,20 +1,111 @@
 """`jobs` and `history`. Times are ISO 8601, in UTC, and data is JSON text with every digit."""
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ..model.errors import Failure
-from ..model.runs import Job, Run, Schedule, Snapshot, State
-from ..model.scheduler import Scheduler
-from ..output.redaction import Secrets
-from ..output.text import excerpt, stamp
-from ..settings import data as job_data
+from ..diagnostics import Secrets
+from ..model import data as job_data
+from ..model.errors import Failure, LoginRefused
+from ..model.runs import Job, Listing, Run, Schedule, State
+from ..model.scheduler import FetchesRunsSince, Scheduler
+from ..text import excerpt, span, stamp
 from ..timing.timer import Overdue, Timer
-from .reading import JobReader
 
-_LOG_PATIENCE = 20
+T = TypeVar("T")
+
+_LATEST_RUNS = 5  # Of each overlap key. They tell how long a run usually takes.
+_RUNS_PER_TIMEOUT = 20
+
+
+class Reading(NamedTuple):
+    listings: dict[str, Listing]
+    errors: dict[str, Failure]
+    """Why each of the other jobs could not be read."""
+
+    def require_all(self) -> None:
+        if unread := list(self.errors):
+            raise Failure(
+                f"These jobs could not be read, and were left as they are: {', '.join(unread)}.",
+                self.errors[unread[0]].explain(),
+            )
+
+
+class JobReader(NamedTuple):
+    """Reads several jobs together, and gives up on one that takes over `timeout` seconds."""
+
+    scheduler: Scheduler
+    timer: Timer
+    timeout: float
+
+    def read(self, names: Iterable[str]) -> Reading:
+        """List these jobs."""
+        return Reading(*self.for_each(self.scheduler.list_job, names))
+
+    def one_or_all(self, name: str | None) -> Reading:
+        """A job that is named must be readable."""
+        if name:
+            return Reading({name: self.scheduler.list_job(name)}, {})
+        return self.read(sorted(job.name for job in self.scheduler.jobs()))
+
+    def with_runs(self, listed: Mapping[str, Listing], seconds: float) -> Reading:
+        """Read the states of each job's latest runs, and of all its runs of the last `seconds`."""
+        if not isinstance(scheduler := self.scheduler, FetchesRunsSince):
+            return Reading(dict(listed), {})
+
+        def read(name: str) -> Listing:
+            since = listed[name].now - seconds
+            return scheduler.fetch_runs_since(listed[name], since, latest=_LATEST_RUNS)
+
+        counts = {name: _runs_to_read(listing, seconds) for name, listing in listed.items()}
+        busy = {name: count for name, count in counts.items() if count > _RUNS_PER_TIMEOUT}
+        reading = Reading(*self.for_each(read, (name for name in listed if name not in busy)))
+        # A busy job gets more time, and is read alone so that its own requests go out together.
+        for name, count in busy.items():
+            longer = self._replace(timeout=self.timeout * count / _RUNS_PER_TIMEOUT)
+            listings, errors = longer.for_each(read, [name])
+            reading.listings.update(listings)
+            reading.errors.update(errors)
+        return reading
+
+    def for_each(
+        self, work: Callable[[str], T], names: Iterable[str]
+    ) -> tuple[dict[str, T], dict[str, Failure]]:
+        """Call `work` with each name. Return its results and its failures, both by name."""
+
+        def one(name: str) -> T | Failure:
+            try:
+                with self.timer.at_most(self.timeout):
+                    return work(name)
+            except LoginRefused:
+                raise
+            except Failure as failure:
+                return failure
+            except Overdue as overdue:
+                return Failure(f"It could not be read within {span(self.timeout)}.", overdue.cause)
+
+        wanted = list(dict.fromkeys(names))
+        results: dict[str, T] = {}
+        errors: dict[str, Failure] = {}
+        for name, found in zip(wanted, self.scheduler.in_parallel(one, wanted), strict=True):
+            if isinstance(found, Failure):
+                errors[name] = found
+            else:
+                results[name] = found
+        return results, errors
+
+
+def _runs_to_read(listing: Listing, seconds: float) -> int:
+    """Estimate how many runs and recurring schedules `with_runs` will ask for."""
+    unread = [run for run in listing.runs if run.state is State.NOT_FETCHED]
+    recent = sum(run.order[0] >= listing.now - seconds for run in unread)
+    latest = _LATEST_RUNS * len({run.key for run in unread})
+    return min(recent + latest, len(unread)) + len(listing.recurring)
+
+
+_LOG_TIMEOUT = 20
 _USUAL_LIMIT = 20
 
 
@@ -96,20 +187,20 @@ def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
     listed = reader._replace(timeout=reader.timeout / 2).read(by_name)
 
     def with_schedules(name: str) -> JobEntry:
-        snapshot = scheduler.with_states(listed.snapshots[name], latest=0)
-        waiting = [run for run in snapshot.runs if run.state is State.PENDING]
+        listing = scheduler.fetch_runs(listed.listings[name], latest=0)
+        waiting = [run for run in listing.runs if run.state is State.PENDING]
         pending = [
             replace(each, active=True, due=run.due)
             for run in waiting
-            for each in scheduler.data_sources(snapshot, run.schedule_id)[:1]
+            for each in scheduler.data_sources(listing, run.schedule_id)[:1]
         ]
         return replace(
             by_name[name],
-            schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
-            pending=[_schedule(scheduler, snapshot.job, each) for each in pending],
+            schedules=[_schedule(scheduler, listing.job, each) for each in listing.recurring],
+            pending=[_schedule(scheduler, listing.job, each) for each in pending],
         )
 
-    read, errors = reader.for_each(with_schedules, listed.snapshots)
+    read, errors = reader.for_each(with_schedules, listed.listings)
     errors |= listed.errors
     return [
         read.get(entry.job_name) or replace(entry, error=errors[entry.job_name].explain())
@@ -120,55 +211,55 @@ def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
 def history(
     scheduler: Scheduler, job_name: str, query: Query, timer: Timer, secrets: Secrets
 ) -> History:
-    listed = scheduler.snapshot(job_name)
+    listed = scheduler.list_job(job_name)
     earliest = -math.inf if query.since is None else listed.now - query.since
     limit = query.limit or (_USUAL_LIMIT if query.since is None else None)
     # One more is read, since a run begins a little after it was asked for.
     count = 1 + sum(run.order[0] >= earliest for run in listed.runs)
-    snapshot = scheduler.with_states(listed, latest=min(count, limit or count), live=False)
-    runs = [r for r in snapshot.runs if r.state is not State.UNREAD and r.order[0] >= earliest]
+    listing = scheduler.fetch_runs(listed, latest=min(count, limit or count), live=False)
+    runs = [r for r in listing.runs if r.state is not State.NOT_FETCHED and r.order[0] >= earliest]
     runs = sorted(runs, key=lambda run: run.order, reverse=True)[:limit]
     reach = runs[-1].order[0] if len(runs) == limit else earliest
-    cut = snapshot.cut_at is not None and snapshot.cut_at > reach
-    is_whole = len(runs) != limit and _keeps_runs_since(earliest, snapshot, scheduler)
+    cut = listing.cut_at is not None and listing.cut_at > reach
+    is_whole = len(runs) != limit and _keeps_runs_since(earliest, listing, scheduler)
 
     def of(run: Run) -> RunEntry:
         entry = entry_of(_with_error(scheduler, run, timer), secrets)
-        sources = scheduler.data_sources(snapshot, run.schedule_id) if query.show_data else []
+        sources = scheduler.data_sources(listing, run.schedule_id) if query.show_data else []
         return replace(entry, data=_data(scheduler, sources[0])) if sources else entry
 
     return History(
-        job_name=snapshot.job.name,
-        job_id=snapshot.job.id,
-        active=snapshot.job.active,
-        schedules=[_schedule(scheduler, snapshot.job, each) for each in snapshot.recurring],
-        runs=list(scheduler.each(of, runs)),
+        job_name=listing.job.name,
+        job_id=listing.job.id,
+        active=listing.job.active,
+        schedules=[_schedule(scheduler, listing.job, each) for each in listing.recurring],
+        runs=list(scheduler.in_parallel(of, runs)),
         cut=cut,
         reaches_back_to=stamp(min((r.order[0] for r in runs if r.run_id), default=None)),
         complete=not cut and (query.since is None or is_whole),
     )
 
 
-def _keeps_runs_since(moment: float, snapshot: Snapshot, scheduler: Scheduler) -> bool:
+def _keeps_runs_since(moment: float, listing: Listing, scheduler: Scheduler) -> bool:
     """SAP deletes old runs first, so a result from before `moment` vouches for all later ones."""
     retention = scheduler.traits.log_retention
-    if retention is not None and moment >= snapshot.now - retention:
+    if retention is not None and moment >= listing.now - retention:
         return True
-    return any(run.started and run.started < moment for run in snapshot.runs)
+    return any(run.started and run.started < moment for run in listing.runs)
 
 
 def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
     """A failed run with its log, which some systems keep out of the listing."""
     if run.state is State.FAILED:
-        with suppress(Failure, Overdue), timer.at_most(_LOG_PATIENCE):
+        with suppress(Failure, Overdue), timer.at_most(_LOG_TIMEOUT):
             return scheduler.with_log(run)
     return run
 
 
 def entry_of(run: Run, secrets: Secrets) -> RunEntry:
-    attempt, went_wrong = run.attempt, run.state in (State.FAILED, State.UNKNOWN)
+    attempt, went_wrong = run.attempt, run.state in (State.FAILED, State.RESULT_UNKNOWN)
     ours = attempt and f"launch {attempt.launch}, attempt {attempt.number}"
-    silent = run.state in (State.UNKNOWN, State.UNCONFIRMED) and not run.run_id
+    silent = run.state in (State.RESULT_UNKNOWN, State.NOT_VISIBLE_YET) and not run.run_id
     return RunEntry(
         schedule_id=run.schedule_id,
         run_id=run.run_id,
@@ -176,7 +267,7 @@ def entry_of(run: Run, secrets: Secrets) -> RunEntry:
         launch_id=attempt.launch if attempt else None,
         attempt=attempt.number if attempt else None,
         started_by=ours or run.recurrence or run.description,
-        result="no log" if silent else run.state.name.lower(),
+        result="no log" if silent else run.state.value,
         run_status=run.status,
         run_state=run.detail,
         started_at=stamp(run.started),
@@ -200,7 +291,7 @@ def _schedule(scheduler: Scheduler, job: Job, schedule: Schedule) -> ScheduleEnt
 
 def _data(scheduler: Scheduler, schedule: Schedule) -> str | None:
     try:
-        found = scheduler.parameters_of(schedule)
+        found = scheduler.data_of(schedule)
     except ValueError:
         return str(schedule.data)
     return None if found is None else job_data.dump(found)

@@ -6,23 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ..launch.journal import Journal
-from ..launch.lifecycle import Lifecycle
+from ..diagnostics import Log
+from ..launch.context import Context
+from ..launch.events import EventLog
+from ..launch.launcher import Launcher
+from ..model.data import DataRequest
 from ..model.errors import Failure, Invalid
 from ..model.result import Result
-from ..model.scheduler import SwitchesSchedules
-from ..output.text import ref
-from ..settings.caller import Caller
-from ..settings.fields import Connection, Fields
-from ..settings.leftovers import check_name
-from ..settings.values import parse_age, parse_count, parse_window
-from ..systems import open_scheduler
-from ..timing.clock import Clock
-from ..timing.timer import Timer
-from . import changes, listings, record
+from ..model.scheduler import Scheduler, SwitchesSchedules
+from ..settings.fields import Caller, Connection, Fields, OperatorFields
+from ..settings.values import check_name, parse_age, parse_count, parse_window
+from ..text import ref
+from ..timing.timer import Clock, Timer
+from . import changes, listings, saved_file
 from .check import Checker, CheckReport
-from .fields import OperatorFields
-from .reading import JobReader
+from .listings import JobReader
 from .status import JobStatus, Query, status
 
 T = TypeVar("T")
@@ -36,11 +34,17 @@ class Session:
     Use it from one thread, and as a context manager to close its connections.
     """
 
-    def __init__(self, fields: Connection, caller: Caller, clock: Clock | None = None) -> None:
+    def __init__(
+        self,
+        fields: Connection,
+        caller: Caller,
+        clock: Clock | None,
+        open_scheduler: Callable[[Connection, Caller, Timer, Log], Scheduler],
+    ) -> None:
         self._fields = OperatorFields.model_construct(**dict(fields))
         self._timer = Timer(clock, caller.cancel)
-        self._journal = Journal(self._timer, None, caller.labels)
-        self._log = self._journal.log
+        self._events = EventLog(self._timer, None, caller.labels)
+        self._log = self._events.log
         self._scheduler = open_scheduler(fields, caller, self._timer, self._log)
         self._reader = JobReader(self._scheduler, self._timer, 2 * fields.request_timeout)
         self.system = self._scheduler.address
@@ -62,7 +66,8 @@ class Session:
         if (write or run) and self._fields.dry_run:
             raise Invalid(dry_run=f"excludes {ref('run' if run else 'write')}")
         if run:
-            self._scheduler.encode({})  # Whatever a start lacks is known before the first change.
+            # This raises Invalid for whatever a start lacks, before the first change.
+            self._scheduler.prepare(DataRequest())
         checker = Checker(self._scheduler, self._timer)
         launch = partial(self._trial, job_name) if run else None
         return self._safely(lambda: checker.check(job_name, write=write or run, launch=launch))
@@ -96,7 +101,7 @@ class Session:
             cut_over=None,
         )
         if from_file is not None:
-            saved = record.not_restored(
+            saved = saved_file.not_restored(
                 from_file, self._timer, self.system, same_system=same_system
             )
             query = query._replace(cut_over=sorted({each.job_name for each in saved}))
@@ -139,7 +144,7 @@ class Session:
         can_switch = isinstance(self._scheduler, SwitchesSchedules)
         if all and can_switch and save is None and not dry_run:
             raise Invalid(save=f"is required with {ref('all')}, since that file is the way back")
-        saved = None if save is None else record.Record(save, self._timer, self.system)
+        saved = None if save is None else saved_file.Record(save, self._timer, self.system)
         return self._safely(
             lambda: changes.deactivate(self._reader, name, schedule_ids, saved, dry_run)
         )
@@ -159,9 +164,9 @@ class Session:
         if from_file is not None and (job_name or schedule_ids):
             raise Invalid(job_name=f"excludes {ref('from_file')}, which names its own jobs")
         if from_file is not None:
-            wanted = record.load(from_file, self._timer, self.system, same_system=same_system)
+            wanted = saved_file.load(from_file, self._timer, self.system, same_system=same_system)
         elif job_name and schedule_ids:
-            wanted = [record.Saved(job_name, id.strip()) for id in schedule_ids]
+            wanted = [saved_file.Saved(job_name, id.strip()) for id in schedule_ids]
         else:
             missing = "schedule_ids" if job_name else "job_name"
             raise Invalid(**{missing: f"is required, unless you give {ref('from_file')}"})
@@ -172,7 +177,7 @@ class Session:
         # cut-over open for good. If none exists, the file may be that of another system.
         is_complete = done.activated and len(done.activated) + len(done.missing) == len(wanted)
         if from_file is not None and not dry_run and (is_complete or not done.error):
-            record.note_restored(from_file)
+            saved_file.note_restored(from_file)
         return done
 
     def prune(
@@ -197,9 +202,9 @@ class Session:
         if self._scheduler.traits.needs_a_data_source:
             given["data"] = "{}"
         fields = Fields.model_construct(**given)
-        launch = Lifecycle(fields, lambda: self._scheduler, self._timer, self._journal, Caller())
+        context = Context(fields, Caller(), self._timer, self._events, lambda: self._scheduler)
         try:
-            return launch.guarded(partial(launch.start, then_follow=True))
+            return Launcher(context).start(follow_to_the_end=True)
         finally:
             self._timer.restart()
 

@@ -1,23 +1,156 @@
 """`status`: for each job its latest result, what is running, and whether somebody must act."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from ..launch.decide import in_the_way_for, is_live
-from ..launch.messages import command
-from ..model.errors import Failure, Invalid, NoSuchJob
-from ..model.runs import Run, Snapshot, State
-from ..model.scheduler import FindsUnlistedJobs, SwitchesSchedules
-from ..output.diagnostics import Log
-from ..output.text import ref, span
+from ..diagnostics import Log
+from ..launch.decide import is_live, seconds_live
+from ..launch.outcome import command
+from ..model.data import Steps
+from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob
+from ..model.runs import Listing, Run, State, keys_conflict
+from ..model.scheduler import FindsUnlistedJobs, Scheduler, SwitchesSchedules
 from ..settings.fields import Fields
-from .listings import RunEntry, entry_of
-from .reading import JobReader
-from .unresolved import Unresolved, end_of, ended_runs, has_expired, overlap_keys, unresolved
+from ..settings.overrides import differing_keys
+from ..text import ref, span
+from ..timing.timer import Overdue
+from .listings import JobReader, RunEntry, entry_of
+
+
+class Unresolved(NamedTuple):
+    """A run that somebody must look at. `reason` is `failed`, `unknown` or `unreadable`."""
+
+    run: Run
+    reason: str
+
+
+def end_of(run: Run) -> float:
+    """Return when a run ended or, if that is not known, when it began."""
+    return run.ended or run.order[0]
+
+
+def ended_runs(listing: Listing) -> list[Run]:
+    """Return the runs that have been read and are over, in the order in which they ended."""
+    read = (run for run in listing.runs if run.state not in (State.NOT_FETCHED, State.PENDING))
+    over = (run for run in read if not is_live(run, listing.now))
+    return sorted(over, key=lambda run: (end_of(run), run.order[1]))
+
+
+def overlap_keys(listing: Listing) -> dict[str, str | None]:
+    """Return each run's overlap key by the run's id. A re-run may have changed a launch's key."""
+    latest = {attempt.launch: attempt.key for attempt, _ in listing.attempts}
+    return {run.id: latest[run.attempt.launch] if run.attempt else None for run in listing.runs}
+
+
+def has_expired(run: Run, now: float, scheduler: Scheduler) -> bool:
+    """Return whether the run is so old that the scheduler has deleted its log."""
+    retention = scheduler.traits.log_retention
+    return _has_no_log(run) and retention is not None and now - end_of(run) > retention
+
+
+def unresolved(listing: Listing, since: float, reader: JobReader) -> list[Unresolved]:
+    """Return the runs that need attention, oldest first.
+
+    Every run of the last `since` seconds counts, and so does the latest of each overlap key.
+    """
+    starts = Counter(
+        (attempt.launch, attempt.number)
+        for attempt, run in listing.attempts
+        if run.state is not State.WITHDRAWN
+    )
+
+    def times_started(run: Run) -> int:
+        return starts[run.attempt.launch, run.attempt.number] if run.attempt else 1
+
+    def reason(run: Run) -> str | None:
+        if run.state is State.RESULT_UNKNOWN or times_started(run) > 1:
+            return "unknown"
+        if run.state is State.WITHDRAWN:  # The job was wanted, and did not run.
+            return "failed"
+        return None if run.state is State.SUCCEEDED else run.state.value
+
+    # A duplicate start that was withdrawn in time says nothing about its launch.
+    runs = [r for r in ended_runs(listing) if not (r.state is State.WITHDRAWN and times_started(r))]
+    keys = overlap_keys(listing)
+    # Somebody's inactive schedule may never have been meant to run.
+    latest = {keys[run.id]: run for run in runs if run.attempt or not _has_no_log(run)}
+
+    def counts(run: Run) -> bool:
+        is_due = end_of(run) >= listing.now - since or latest.get(keys[run.id]) is run
+        return is_due and not has_expired(run, listing.now, reader.scheduler)
+
+    successes, found = _LaterSuccesses(listing, reader), []
+    for run in reversed(runs):
+        if not (why := reason(run)):
+            successes.add(run)
+        elif counts(run) and not successes.clear(run):
+            found.append(Unresolved(run, why))
+    return found[::-1]
+
+
+def _has_no_log(run: Run) -> bool:
+    return run.state in (State.RESULT_UNKNOWN, State.WITHDRAWN) and not (run.started or run.ended)
+
+
+class _LaterSuccesses:
+    """Holds the successes that followed a run, and tells whether one of them has done its work."""
+
+    def __init__(self, listing: Listing, reader: JobReader) -> None:
+        self._listing = listing
+        self._reader = reader
+        self._runs: list[Run] = []
+        self._data: dict[str, Steps | None] = {}
+        self._time_left = reader.timeout
+
+    def add(self, run: Run) -> None:
+        self._runs.append(run)
+
+    def clear(self, failed: Run) -> bool:
+        """Any success clears a run that this tool did not start. A launch needs its own work done.
+
+        The digest of a launch that copies is that of its options. So the same data may have two
+        digests, and is also compared itself.
+        """
+        if not (attempt := failed.attempt):
+            return bool(self._runs)
+        for other in (run.attempt for run in self._runs if run.attempt):
+            is_same_work = (other.digest, other.key) == (attempt.digest, attempt.key)
+            if other.launch == attempt.launch or is_same_work:
+                return True
+        others = (run for run in reversed(self._runs) if keys_conflict(run.key, attempt.key))
+        return any(self._have_the_same_data(failed, run) for run in others)
+
+    def _have_the_same_data(self, failed: Run, success: Run) -> bool:
+        if (data := self._data_of(failed)) is None:
+            return False
+        # Launches without data can be told apart only by their digests and overlap keys.
+        if not any(data.values()) and (success.attempt or failed.key):
+            return False
+        other = self._data_of(success)
+        return other is not None and not differing_keys([data, other])
+
+    def _data_of(self, run: Run) -> Steps | None:
+        """Return None if it cannot be read, or once the time for such reads is used up."""
+        scheduler, timer, id = self._reader.scheduler, self._reader.timer, run.schedule_id
+        if id not in self._data and self._time_left > 0:
+            self._data[id], began = None, timer.now()
+            try:
+                with suppress(ValueError, Overdue), timer.at_most(self._time_left):
+                    for source in scheduler.data_sources(self._listing, id)[:1]:
+                        self._data[id] = scheduler.parameters_by_step(source)
+            except LoginRefused:
+                raise
+            except Failure:
+                pass
+            self._time_left -= timer.now() - began
+        return self._data.get(id)
+
 
 _DAY = 86400
 # A run is slow once it has taken twice its usual time, and a minute more than that time.
@@ -82,15 +215,15 @@ def status(reader: JobReader, query: Query, fields: Fields, log: Log) -> list[Jo
     known = [job.name for job in scheduler.jobs()]  # It also shows that the system answers.
     known += _without(query.cut_over or (), known)
     listed = reader.read(_without(query.names or known, query.ignore))
-    masked: dict[str, Snapshot] = {}
+    masked: dict[str, Listing] = {}
     if not query.names and isinstance(scheduler, FindsUnlistedJobs):
         found = scheduler.unlisted_jobs(query.since, besides=[*known, *query.ignore])
-        masked = {snapshot.job.name: snapshot for snapshot in found}
+        masked = {listing.job.name: listing for listing in found}
     _check_ignored(query.ignore, [*known, *masked], reader, log)
     masked = {mask: masked[mask] for mask in _without(masked, query.ignore)}
-    read = reader.with_runs(listed.snapshots | masked, max(query.since, query.expect or 0))
+    read = reader.with_runs(listed.listings | masked, max(query.since, query.expect or 0))
     check = _Check(reader, query, fields, log, masked.keys())
-    jobs = list(scheduler.each(check.status_of, read.snapshots.values()))
+    jobs = list(scheduler.in_parallel(check.status_of, read.listings.values()))
     jobs += [check.unreadable(name, why) for name, why in (listed.errors | read.errors).items()]
     return sorted(jobs, key=lambda job: (not job.attention, job.job_name))
 
@@ -123,14 +256,14 @@ class _Check(NamedTuple):
     log: Log
     masks: Collection[str]
 
-    def status_of(self, snapshot: Snapshot) -> JobStatus:
-        name, problems = snapshot.job.name, unresolved(snapshot, self.query.since, self.reader)
-        keys = self._by_key(snapshot, problems)
-        advice = {"overdue": self._overdue(snapshot), "cron_on": self._cron_on(snapshot)}
+    def status_of(self, listing: Listing) -> JobStatus:
+        name, problems = listing.job.name, unresolved(listing, self.query.since, self.reader)
+        keys = self._by_key(listing, problems)
+        advice = {"overdue": self._overdue(listing), "cron_on": self._cron_on(listing)}
         reasons = [reason for each in keys.values() for reason in each.attention]
-        reasons += ["unreadable"] * snapshot.incomplete
+        reasons += ["unreadable"] * listing.incomplete
         reasons += [reason for reason, sentence in advice.items() if sentence]
-        whole = replace(self._summary(snapshot, problems), attention=list(dict.fromkeys(reasons)))
+        whole = replace(self._summary(listing, problems), attention=list(dict.fromkeys(reasons)))
         return JobStatus(
             **vars(whole),
             job_name=name,
@@ -151,25 +284,25 @@ class _Check(NamedTuple):
             else self._next_command(name, []),
         )
 
-    def _by_key(self, snapshot: Snapshot, problems: list[Unresolved]) -> dict[str | None, Summary]:
-        key_of = overlap_keys(snapshot)
+    def _by_key(self, listing: Listing, problems: list[Unresolved]) -> dict[str | None, Summary]:
+        key_of = overlap_keys(listing)
         runs: dict[str | None, list[Run]] = {}
-        for run in (run for run in snapshot.runs if run.state is not State.UNREAD):
+        for run in (run for run in listing.runs if run.state is not State.NOT_FETCHED):
             runs.setdefault(key_of[run.id], []).append(run)
         summaries = {}
         for key in runs:
-            places = tuple(place for place in snapshot.places if place.key == key)
-            part = replace(snapshot, runs=tuple(runs[key]), places=places)
+            places = tuple(place for place in listing.queue if place.key == key)
+            part = replace(listing, runs=tuple(runs[key]), queue=places)
             summaries[key] = self._summary(part, [p for p in problems if key_of[p.run.id] == key])
         return summaries
 
-    def _summary(self, snapshot: Snapshot, problems: list[Unresolved]) -> Summary:
-        now, secrets = snapshot.now, self.log.secrets
-        live = [run for run in snapshot.runs if is_live(run, now)]
-        alike = tuple(run for run in snapshot.runs if not live or run.key == live[0].key)
-        durations = replace(snapshot, runs=alike).durations(None)
+    def _summary(self, listing: Listing, problems: list[Unresolved]) -> Summary:
+        now, secrets = listing.now, self.log.secrets
+        live = [run for run in listing.runs if is_live(run, now)]
+        alike = tuple(run for run in listing.runs if not live or run.key == live[0].key)
+        durations = replace(listing, runs=alike).durations(None)
         usual = median(durations) if durations else None
-        latest = next(reversed(ended_runs(snapshot)), None)
+        latest = next(reversed(ended_runs(listing)), None)
         reasons = [problem.reason for problem in problems]
         reasons += [_trouble_with(run, now, usual, self.fields) for run in live]
         return Summary(
@@ -182,26 +315,26 @@ class _Check(NamedTuple):
                     schedule_id=run.schedule_id,
                     run_id=run.run_id,
                     launch_id=run.attempt.launch if run.attempt else None,
-                    state=run.state.name.lower(),
-                    seconds=max(round(in_the_way_for(run, now)), 0),
+                    state=run.state.value,
+                    seconds=max(round(seconds_live(run, now)), 0),
                 )
                 for run in live
             ],
             usual_duration=usual,
-            waiting=len({place.launch for place in snapshot.places if place.until >= now}),
+            waiting=len({place.launch for place in listing.queue if place.until >= now}),
         )
 
-    def _overdue(self, snapshot: Snapshot) -> str | None:
+    def _overdue(self, listing: Listing) -> str | None:
         """Return why the job is overdue, if it is. What the user expects overrules its history."""
-        now, expect = snapshot.now, self.query.expect
+        now, expect = listing.now, self.query.expect
         if expect is not None:
-            recent = (run for run in snapshot.runs if end_of(run) >= now - expect)
+            recent = (run for run in listing.runs if end_of(run) >= now - expect)
             if any(self._counts_as_success(run, now) for run in recent):
                 return None
             return f"It shows no success in the last {span(expect)}. Check what should start it."
-        times = (run.order[0] for _, run in snapshot.attempts)
+        times = (run.order[0] for _, run in listing.attempts)
         starts = sorted(time for time in times if time >= now - _DAYS_OF_HISTORY * _DAY)
-        if len({time // _DAY for time in starts}) < _REGULAR_DAYS or _will_fire(snapshot):
+        if len({time // _DAY for time in starts}) < _REGULAR_DAYS or _will_fire(listing):
             return None
         longest_gap = max(later - earlier for earlier, later in pairwise(starts))
         if (idle := now - starts[-1]) <= max(_DAY, 2 * longest_gap):
@@ -214,20 +347,20 @@ class _Check(NamedTuple):
 
     def _counts_as_success(self, run: Run, now: float) -> bool:
         """A start whose log has expired counts, or a monthly job would be overdue half the time."""
-        if run.attempt and run.state is State.UNKNOWN:
+        if run.attempt and run.state is State.RESULT_UNKNOWN:
             return has_expired(run, now, self.reader.scheduler)
         return run.state is State.SUCCEEDED
 
-    def _cron_on(self, snapshot: Snapshot) -> str | None:
+    def _cron_on(self, listing: Listing) -> str | None:
         """Return what to do about a recurring schedule that is on and should not be."""
-        if not _will_fire(snapshot):
+        if not _will_fire(listing):
             return None
         if self.query.cut_over is not None:
             # The job counts and not its schedules' ids, since a deployment replaces those.
-            if _without([snapshot.job.name], self.query.cut_over):
+            if _without([listing.job.name], self.query.cut_over):
                 return None
             return "The cut-over switched its recurring schedules off, but one is on now."
-        if not snapshot.attempts:
+        if not listing.attempts:
             return None
         advice = "This tool launches it, and a recurring schedule will run it too."
         if isinstance(self.reader.scheduler, SwitchesSchedules):
@@ -254,15 +387,15 @@ class _Check(NamedTuple):
         return command(self.fields.model_copy(update={"job_name": first}), name, *more)
 
 
-def _will_fire(snapshot: Snapshot) -> bool:
-    return snapshot.job.can_run(snapshot.now) and any(each.will_fire for each in snapshot.recurring)
+def _will_fire(listing: Listing) -> bool:
+    return listing.job.can_run(listing.now) and any(each.will_fire for each in listing.recurring)
 
 
 def _trouble_with(run: Run, now: float, usual: float | None, limits: Fields) -> str:
-    seconds = in_the_way_for(run, now)
+    seconds = seconds_live(run, now)
     if run.state is State.PENDING:
         return "stuck" if seconds > limits.start_timeout else ""
-    if run.state is State.UNREADABLE:
+    if run.state is State.UNRECOGNISED_STATUS:
         return "unreadable"
     slow = usual is not None and seconds > max(usual * _SLOW_FACTOR, usual + _SLOW_MARGIN)
     if seconds > limits.stale_after or (seconds > limits.queue_timeout and (slow or not usual)):

@@ -1,13 +1,26 @@
 """A launch or a page as plain lines, for people and for an agent's task output."""
 
+import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..model.result import Event, LogLine, Result
-from .page import Page
+from ..text import printable
 from .streams import write, write_pieces
-from .text import printable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """`lines` may be lazy, so that nobody lays out a table that is not shown."""
+
+    exit_code: int = 0
+    status_description: str = ""
+    document: dict[str, Any] = field(default_factory=dict)
+    lines: Iterable[str] = ()
+
 
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
@@ -71,3 +84,25 @@ def _log_lines(entry: LogLine) -> Iterator[str]:
     lines = (found[0].rstrip("\r\n") for found in _LINE.finditer(entry.text))
     yield "  " + "  ".join([*head, next(lines, "")]).rstrip()
     yield from (f"{'    ' if head else '  '}{line}" for line in lines)
+
+
+def json_pieces(answer: Result | Page) -> Iterator[str]:
+    """One line of JSON, in pieces: there may be no memory for another copy of a huge log."""
+    if isinstance(answer, Result):
+        document = json.loads(replace(answer, log=()).to_json()) | {"log": answer.log}
+    else:
+        head = {"status_description": answer.status_description} if answer.exit_code else {}
+        document = {"exit_code": answer.exit_code, **head, **answer.document}
+    yield from json.JSONEncoder(default=vars).iterencode(document)
+    yield "\n"
+
+
+def json_text(result: Result | Page) -> str:
+    """The whole document or, if there is no memory for that, all but the log."""
+    if isinstance(result, Page):
+        return "".join(json_pieces(result)).rstrip()
+    try:
+        return result.to_json()
+    except MemoryError:
+        warnings = (*result.warnings, "The job's log is too large for this result.")
+        return replace(result, log=(), warnings=warnings).to_json()

@@ -3,13 +3,54 @@
 import io
 import os
 import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
-from ..timing.clock import SLICE
-from .background import Worker
+from ..timing.timer import SLICE
+
+_BACKLOG = 10_000
+
+
+class Worker:
+    """Does jobs in order, on a thread that does not keep the process alive.
+
+    A job's error is ignored. Behind a job that is stuck, only the newest jobs are kept.
+    """
+
+    def __init__(self) -> None:
+        self.idle = threading.Event()
+        self.idle.set()
+        self._jobs: deque[Callable[[], object]] = deque(maxlen=_BACKLOG)
+        self._submitted = threading.Condition()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        with suppress(RuntimeError):
+            self._thread.start()
+
+    def submit(self, job: Callable[[], object]) -> None:
+        # Where no thread can be had, no request can be sent either: only the verdict is left.
+        if not self._thread.is_alive():
+            with suppress(Exception):
+                job()
+            return
+        with self._submitted:
+            self._jobs.append(job)
+            self.idle.clear()
+            self._submitted.notify()
+
+    def _work(self) -> None:
+        while True:
+            with self._submitted:
+                while not self._jobs:
+                    self.idle.set()
+                    self._submitted.wait()
+                job = self._jobs.popleft()
+            with suppress(Exception):
+                job()
+
 
 _GRACE = 0.75  # With the time that a launch takes to stop, this stays within the promised 5 s.
 _CHUNK = 4096
@@ -80,8 +121,8 @@ def is_behind() -> bool:
     return bool(_busy())
 
 
-def wait_for_readers(patience: float = 0, hurry: Callable[[], bool] = lambda: False) -> None:
-    """Wait until all is written, no reader has taken anything for `patience` seconds, or a short
+def wait_for_readers(timeout: float = 0, hurry: Callable[[], bool] = lambda: False) -> None:
+    """Wait until all is written, no reader has taken anything for `timeout` seconds, or a short
     grace has passed since `hurry()` came true."""
     began = unhurried = time.monotonic()
     while busy := _busy():
@@ -89,7 +130,7 @@ def wait_for_readers(patience: float = 0, hurry: Callable[[], bool] = lambda: Fa
         if not hurry():
             unhurried = now
         progress = max(began, *(writer.last_progress for writer in busy))
-        if (left := min(progress + max(patience, _GRACE), unhurried + _GRACE) - now) <= 0:
+        if (left := min(progress + max(timeout, _GRACE), unhurried + _GRACE) - now) <= 0:
             return
         busy[0].idle.wait(min(left, SLICE))
 

@@ -1,7 +1,8 @@
 """Every input, defined once. Flags, variables, the templates and the reference derive from here."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
@@ -13,9 +14,11 @@ from pydantic import (
     model_validator,
 )
 
+from ..model.data import DataRequest
 from ..model.errors import Invalid
-from ..output.text import ref, span
-from . import leftovers
+from ..text import ref, span
+from ..timing.timer import Cancel, Timer
+from . import values
 from .kinds import (
     LOWER_CASE,
     Duration,
@@ -32,7 +35,7 @@ from .kinds import (
     Text,
     Verbatim,
 )
-from .values import parse_url
+from .values import parse_url, read_text
 
 DATA_SOURCES = ("data", "data_file", "copy_data", "copy_data_from")
 System = Literal["job-scheduler", "application-jobs", "abap-jobs"]
@@ -170,7 +173,7 @@ class Fields(Connection):
         description="The shortest gap between two polls, never above the longest. "
         "Set both alike for fixed polling. For abap-jobs the default is 2s.",
     )
-    launch_id: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
+    launch_id: Annotated[Text, AfterValidator(values.check_launch_id)] | None = Field(
         default=None,
         description="Names one launch across re-runs, so that a re-run attaches to its run or "
         "restarts a failed one. Random if not given.",
@@ -192,7 +195,7 @@ class Fields(Connection):
             "skip with 0, or allow both.",
         )
     )
-    overlap_key: Annotated[Text, AfterValidator(leftovers.check_launch_id)] | None = Field(
+    overlap_key: Annotated[Text, AfterValidator(values.check_launch_id)] | None = Field(
         default=None,
         description="Runs of the job with different keys may run side by side. A run without "
         "a key conflicts with all.",
@@ -230,6 +233,18 @@ class Fields(Connection):
         """Each call to XBP writes a row to SAP's audit log, so it has a default of its own."""
         is_spared = self.system == "abap-jobs" and "min_poll_interval" not in self.model_fields_set
         return _SHORTEST_AUDITED_GAP if is_spared else self.min_poll_interval
+
+    def data_request(self, timer: Timer) -> DataRequest:
+        """Return what these fields ask for as the job's data. This reads `data_file`."""
+        text = read_text("data_file", self.data_file, timer) if self.data_file else self.data
+        return DataRequest(
+            text=text,
+            text_field="data_file" if self.data_file else "data",
+            copy=self.copy_data,
+            copy_from=self.copy_data_from,
+            set=self.set,
+            set_json=self.set_json,
+        )
 
     @model_validator(mode="after")
     def _has_one_source_of_data(self) -> "Fields":
@@ -293,3 +308,30 @@ def _cause(problem: Mapping[str, Any]) -> tuple[str, str]:
     }
     general = problem["msg"].replace("Input should", "must").replace("String should", "must")
     return problem["loc"][0], plain.get(problem["type"], general)
+
+
+class OperatorFields(Fields):
+    job_name: Text | None = None  # type: ignore[assignment]
+
+
+Prompt = Callable[[str], str]
+"""Asks a person for the password of the account that it is given."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """The command line, a template or, with these defaults, a Python program."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What its user calls each field."""
+    cancel: Cancel = field(default_factory=Cancel)
+    prompt: Prompt | None = None
+    unfinished: str | None = None
+    """The schedule id of an earlier try whose end the caller never saw.
+
+    If the scheduler no longer lists it, the launch starts nothing unless it is told to run again.
+    """
+    may_abort: bool = True
+    """Whether a cancel may abort a job that is running."""
+    inherited: Collection[str] = ()
+    """The fields that came from the environment, and so may be meant for another system."""

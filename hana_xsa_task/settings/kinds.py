@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, StringConstraints
 
-from ..output.text import ref
-from . import data, leftovers
+from ..model import data
+from ..text import ref
+from . import values
 from .values import parse_duration
 
 
@@ -29,7 +30,7 @@ class Kind(Enum):
 
 
 def _lower(value: object) -> object:
-    return leftovers.check_name(value.strip()).lower() if isinstance(value, str) else value
+    return values.check_name(value.strip()).lower() if isinstance(value, str) else value
 
 
 def _path(value: object) -> object:
@@ -80,7 +81,7 @@ def _each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, An
     for key, value in pairs.items():
         part = "the key"
         try:
-            leftovers.check_key(str(key))
+            values.check_key(str(key))
             part = "the value of"
             checked[key] = check(value)
         except ValueError as error:
@@ -94,7 +95,7 @@ def _override_text(text: str) -> str:
             f'is empty: is a variable unset? To send that, give "" to {ref("set_json")}'
         )
     try:
-        return leftovers.check_text(text)
+        return values.check_text(text)
     except ValueError as error:
         raise ValueError(f"{error}. To send it as it is, use {ref('set_json')}") from None
 
@@ -139,7 +140,7 @@ LOWER_CASE = BeforeValidator(_lower)
 Text = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=1000),
-    AfterValidator(leftovers.check_name),
+    AfterValidator(values.check_name),
 ]
 Verbatim = Annotated[str, StringConstraints(min_length=1)]
 Switch = Annotated[bool, LOWER_CASE, Kind.SWITCH]
@@ -166,6 +167,6 @@ JsonPairs = Annotated[
 JsonText = Annotated[Verbatim, BeforeValidator(_json_text)]
 Level = Annotated[
     Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"],
-    BeforeValidator(lambda value: leftovers.check_name(str(value).strip()).upper()),
+    BeforeValidator(lambda value: values.check_name(str(value).strip()).upper()),
     Kind.CHOICE,
 ]

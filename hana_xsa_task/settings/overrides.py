@@ -6,12 +6,12 @@ from copy import deepcopy
 from datetime import date
 from typing import Any
 
+from ..model.data import Data, Number, Steps, dump, parse_value
 from ..model.errors import Invalid
-from ..output.text import ref
-from .data import Data, Number, Steps, dump, parse_value
+from ..text import ref
 
 Path = tuple[str, ...]
-Place = tuple[int, Path]
+Location = tuple[int, Path]
 """A step's number, and the keys that lead to a value in it."""
 
 _LONGEST_KEY = 1000
@@ -21,29 +21,29 @@ _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)((?:\.[0-9]+)?(?:[eE][+-
 
 
 def apply(
-    steps: Steps, texts: Mapping[str, str], values: Mapping[str, Any], *, boxes: bool
+    steps: Steps, texts: Mapping[str, str], values: Mapping[str, Any], *, checkboxes: bool
 ) -> Steps:
     """A copy of `steps` with `texts` set by the types that are there, and `values` as they are.
 
-    With `boxes`, the texts true and false always tick and untick a box, as ABAP has them.
+    With `checkboxes`, the texts true and false always tick and untick a box, as ABAP has them.
     """
     if not texts and not values:
         return steps
     known = {(step, path): value for step, data in steps.items() for path, value in _walk(data)}
-    changes: dict[Place, Any] = {}
+    changes: dict[Location, Any] = {}
     for key, text in texts.items():
-        if known and not _places(known, key, "set"):
+        if known and not _locations(known, key, "set"):
             raise Invalid(set=_missing(known, key))
         _refuse_a_second_pair(known, key, text)
-        for place in _places(known, key, "set"):
-            changes[place] = _like(known[place], key, text, boxes=boxes)
+        for location in _locations(known, key, "set"):
+            changes[location] = _like(known[location], key, text, checkboxes=checkboxes)
         if not known:
-            changes[1, (key,)] = _without_data(key, text, boxes=boxes)
+            changes[1, (key,)] = _without_data(key, text, checkboxes=checkboxes)
     for key, value in values.items():
-        for place in _places(known, key, "set_json") or _new_places(known, key):
-            if place in changes:
+        for location in _locations(known, key, "set_json") or _new_locations(known, key):
+            if location in changes:
                 raise Invalid(set_json=f"sets {dump(key)}, and so does {ref('set')}; give it once")
-            changes[place] = parse_value(dump(value))  # With its numbers as any data has them.
+            changes[location] = parse_value(dump(value))  # With its numbers as any data has them.
     changed = deepcopy(steps)
     for (step, path), value in changes.items():
         parent = changed.setdefault(step, {})
@@ -87,29 +87,33 @@ def _has_members(path: Path, value: Any) -> bool:
     return isinstance(value, dict) and bool(value) and sum(map(len, path)) < _LONGEST_KEY
 
 
-def _places(known: Mapping[Place, Any], key: str, field: str) -> list[Place]:
+def _locations(known: Mapping[Location, Any], key: str, field: str) -> list[Location]:
     """Where `key` is, in every step that has it. A key that is spelled just so beats a path."""
-    found = [place for place in known if ".".join(place[1]) == key]
-    found = [place for place in found if len(place[1]) == 1] or found
+    found = [location for location in known if ".".join(location[1]) == key]
+    found = [location for location in found if len(location[1]) == 1] or found
     if len({path for _, path in found}) > 1:
         raise Invalid(**{field: f"the key {dump(key)} fits several places in the data"})
     return found
 
 
-def _new_places(known: Mapping[Place, Any], key: str) -> list[Place]:
+def _new_locations(known: Mapping[Location, Any], key: str) -> list[Location]:
     for _, path in known:
         if ".".join(path).casefold() == key.casefold():  # The job would go on reading the old one.
             raise Invalid(set_json=f"the data has {_name(path)}, not {dump(key)}; spell them alike")
     outer, dot, last = key.rpartition(".")
     if not dot:
         return [(1, (key,))]
-    parents = [place for place in _places(known, outer, "set_json") if type(known[place]) is dict]
+    parents = [
+        location
+        for location in _locations(known, outer, "set_json")
+        if type(known[location]) is dict
+    ]
     if not parents:
         raise Invalid(set_json=_dot_is_ambiguous(key))
     return [(step, (*path, last)) for step, path in parents]
 
 
-def _like(old: Any, key: str, text: str, *, boxes: bool) -> Any:
+def _like(old: Any, key: str, text: str, *, checkboxes: bool) -> Any:
     """`text` as a value of the type that `old` has."""
     boolean = _BOOLEANS.get(text.strip().lower())
     if isinstance(old, bool):
@@ -123,7 +127,7 @@ def _like(old: Any, key: str, text: str, *, boxes: bool) -> Any:
     elif isinstance(old, str) and _is_date(old) and _is_misspelled_date(text):
         cause = "is a date like 2031-03-04 in the data, and the new text is not such a date"
     elif isinstance(old, str):
-        return boolean if boxes and boolean is not None else text
+        return boolean if checkboxes and boolean is not None else text
     else:
         kind = "null" if old is None else "a list" if isinstance(old, list) else "an object"
         cause = f"is {kind} in the data, which a text cannot replace"
@@ -142,19 +146,19 @@ def _is_misspelled_date(text: str) -> bool:
     return bool(_ANY_DATE.fullmatch(text.strip())) and not _is_date(text)
 
 
-def _refuse_a_second_pair(known: Mapping[Place, Any], key: str, text: str) -> None:
+def _refuse_a_second_pair(known: Mapping[Location, Any], key: str, text: str) -> None:
     """Refuse `date=4,company=2000`, which would run the job for the old company."""
     for other in re.findall(r"[,; ]([^,; =]+)=", text):
-        if _places(known, other, "set"):
+        if _locations(known, other, "set"):
             cause = f"the value of {dump(key)} also sets {dump(other)}; give each pair on its own"
             raise Invalid(set=cause)
 
 
-def _without_data(key: str, text: str, *, boxes: bool) -> str | bool:
+def _without_data(key: str, text: str, *, checkboxes: bool) -> str | bool:
     boolean = _BOOLEANS.get(text.strip().lower())
     if "." in key:
         raise Invalid(set=_dot_is_ambiguous(key))
-    if boolean is not None and not boxes:
+    if boolean is not None and not checkboxes:
         raise Invalid(
             set=f"with no data to show its type, {dump(key)} could be a boolean or a text; give it "
             f"to {ref('set_json')}, bare for a boolean or in double quotes for a text"
@@ -169,7 +173,7 @@ def _dot_is_ambiguous(key: str) -> str:
     )
 
 
-def _missing(known: Mapping[Place, Any], key: str) -> str:
+def _missing(known: Mapping[Location, Any], key: str) -> str:
     from difflib import get_close_matches
 
     paths = {".".join(path)[:_LONGEST_KEY].casefold(): path for _, path in known}

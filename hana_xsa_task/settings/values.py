@@ -1,14 +1,18 @@
 """Durations and addresses as people type them. A ValueError gives the cause of a refusal."""
 
+import errno
 import ipaddress
+import json
 import re
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from ..output.text import ref
-from .leftovers import check_name
+from ..model.errors import Invalid
+from ..text import invisible_character, ref
+from ..timing.timer import Overdue, Timer
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = 3650 * 86400
@@ -97,3 +101,140 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+_VARIABLE = re.compile(r"\$[{(]|\{\{")
+# As sh, cmd.exe, Control-M and Automic write them. A value may hold 100%, US$ or 50%25.
+_OTHER_VARIABLES = {
+    "$NAME": re.compile(r"(?<![A-Z0-9])\$[A-Za-z_]|(?<=[A-Z0-9])\$[A-Za-z_]{2}"),
+    "`COMMAND`": re.compile(r"`[a-z]+\b[^`]*`"),
+    "%NAME%": re.compile(r"%[A-Za-z_]\w+(:[^%]*)?%(?![0-9A-F]{2})"),
+    "%%NAME": re.compile(r"%%[A-Za-z_$]"),
+    "!NAME!": re.compile(r"![A-Za-z_]\w+(:[^!]*)?!"),
+    "&NAME#": re.compile(r"&\$?[A-Za-z_]\w*#"),
+}
+# A launch id is no free text, so whatever looks like a variable is one.
+_VARIABLES_IN_IDS = {
+    "$NAME": re.compile(r"\$[A-Za-z_]"),
+    "%NAME%": re.compile(r"%[A-Za-z_][\w:~,=./-]*%"),
+    "%%": re.compile("%%"),
+}
+_QUOTES = "'\"\u2018\u2019\u201c\u201d\u201e"
+_QUOTED = re.compile(
+    "'[^']*'|\"[^\"]*\"|\u2018[^\u2019]*\u2019|[\u201c\u201e][^\u201c\u201d]*[\u201c\u201d]"
+)
+
+
+def check_name(name: str) -> str:
+    """Refuse a name that looks like another. Dropping the character could make it a third."""
+    if character := invisible_character(name):
+        raise ValueError(f"holds the invisible character {character}; remove it")
+    return name
+
+
+def check_text(text: str) -> str:
+    if found := _VARIABLE.search(text):
+        raise ValueError(_unresolved(found[0]))
+    _refuse(_OTHER_VARIABLES, text)
+    check_name(text[:1] + text[-1:] + "\ufeff" * ("\ufeff" in text))  # Prose has some inside.
+    if _QUOTED.fullmatch(text.strip()):
+        raise ValueError("is inside quotes that no shell has removed; leave them out")
+    return text
+
+
+def check_key(key: str) -> str:
+    if any(quote in key for quote in _QUOTES):
+        raise ValueError("has a quote that no shell has removed; cmd takes only double quotes")
+    if found := _VARIABLE.search(key):
+        raise ValueError(_unresolved(found[0]))
+    return check_name(key)
+
+
+def check_keys_of(data: object) -> None:
+    """Refuse data with a key that only looks like the one which the job reads."""
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if character := invisible_character(key):
+            raise ValueError(f"has the invisible character {character} in the key {key[:100]!a}")
+        check_keys_of(value)
+    for item in data if isinstance(data, list) else ():
+        check_keys_of(item)
+
+
+def check_launch_id(text: str) -> str:
+    _refuse(_VARIABLES_IN_IDS, check_text(text))
+    # A random id may end in - or _ too, but it has letters of both cases.
+    if text[-1] in "-_./:" and (text.islower() or text.isupper() or text.istitle()):
+        raise ValueError(f"ends in {text[-1]!r}, as if a variable behind that were empty")
+    return text
+
+
+def check_typed_data(text: str) -> None:
+    """Refuse JSON text in which a whole value is a variable that the shell did not resolve."""
+    if re.search(r':\s*"(\$[A-Za-z_]\w*|\$\{\w+\}|\$\([^"]+\))"', text):
+        raise ValueError(
+            "has a value that begins with $, like a variable that was "
+            "not resolved: a shell resolves none inside single quotes. Give that value with "
+            f"{ref('set')} or, to send it as it is, with {ref('set_json')} or {ref('data_file')}"
+        )
+
+
+def _refuse(variables: dict[str, re.Pattern[str]], text: str) -> None:
+    for name, pattern in variables.items():
+        if pattern.search(text):
+            raise ValueError(_unresolved(name))
+
+
+def _unresolved(sign: str) -> str:
+    return f"holds {sign}, the sign of a variable that was not resolved"
+
+
+STDIN = "-"
+TIME_LIMIT = 60
+
+
+def read_text(
+    field: str, path: Path | str, timer: Timer, form: str = "UTF-8", *, megabytes: int = 1
+) -> str:
+    """The text of the file that `field` names, in UTF-8, UTF-16 or UTF-32.
+
+    If it is not text, the user is told to save it as `form`.
+    """
+    piped, limit = path == STDIN, megabytes << 20
+    name = "standard input" if piped else str(path)
+
+    def read() -> bytes:
+        with open(0 if piped else expanded(path), "rb", closefd=not piped) as file:
+            return file.read(limit + 1)
+
+    try:
+        raw = timer.call(read, TIME_LIMIT)
+        if len(raw) <= limit:
+            return raw.decode(json.detect_encoding(raw))
+        cause = f"{name} is larger than {megabytes} MB"
+    except OSError as error:
+        cause = f"cannot read {_shown(name)}: {error.strerror}"
+        if character := invisible_character(name.replace("\n", "")):
+            cause += f"; the name holds the invisible character {character}"
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} of {name} is not UTF-8 text; save it as {form}"
+    except ValueError:  # No file's name can hold a null character.
+        cause = f"the file's name holds the character {invisible_character(name)}"
+    except Overdue:
+        cause = f"{name} did not end within {TIME_LIMIT}s"
+    raise Invalid(**{field: cause})
+
+
+def expanded(path: Path | str) -> Path:
+    """Return the path with a leading ~ replaced, or raise OSError if that home is not known."""
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        cause = "the user has no home folder for ~ to stand for, so give the whole path"
+        raise OSError(errno.ENOENT, cause) from None
+
+
+def _shown(name: str) -> str:
+    """A value that does not look like a path may be a secret, pasted into the wrong field."""
+    is_content = re.search(r'[{"\n]|-----BEGIN|[A-Za-z0-9+=_-]{48}|^[A-Za-z0-9+/=_ -]{100,}$', name)
+    return "the value as a file's name (is it the file's content?)" if is_content else name

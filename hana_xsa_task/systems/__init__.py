@@ -2,10 +2,9 @@
 
 from importlib import import_module
 
+from ..diagnostics import Log
 from ..model.scheduler import Scheduler
-from ..output.diagnostics import Log
-from ..settings.caller import Caller
-from ..settings.fields import Connection
+from ..settings.fields import Caller, Connection
 from ..timing.timer import Timer
 from ..transport.connect import connect
 

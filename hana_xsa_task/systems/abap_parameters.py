@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..settings import data as job_data
+from ..model import data as job_data
 
 _NAME_LIMIT = 38
 _VALUE_LIMIT = 255

@@ -5,11 +5,11 @@ import threading
 from contextlib import suppress
 
 from ..model.errors import Failure, LoginRefused, Unavailable
-from ..output.text import ref
+from ..text import ref
 from ..timing.timer import Interrupted
 from ..transport import replies
+from ..transport.auth import Csrf
 from ..transport.client import Client
-from ..transport.csrf import Csrf
 from ..transport.wire import Reply
 
 _LOGOFF = "/sap/public/bc/icf/logoff"
@@ -102,7 +102,9 @@ class AbapWeb:
             # Only SAP's own error id shows that nothing was passed on to the service.
             if writes and not _names_ended_session(reply):
                 what = f"400, Bad Request: {self._client.host} says that the session has ended."
-                raise Unavailable(what, "Check any gateway's session handling.", unclear=True)
+                raise Unavailable(
+                    what, "Check any gateway's session handling.", may_have_taken_effect=True
+                )
             reply = send()
         self._has_cookies |= "set-cookie" in reply.headers
         self._has_session |= _SESSION_COOKIE in reply.headers.get("set-cookie", "")

@@ -17,7 +17,7 @@ import hashlib
 import re
 import time
 
-from ..model.runs import Attempt, Place, Reservation
+from ..model.runs import Attempt, Claim, QueueEntry
 
 LIMIT = 120
 """The longest description that every system stores."""
@@ -41,12 +41,12 @@ def of_attempt(attempt: Attempt, *, withdrawn: bool = False) -> str:
     )
 
 
-def of_claim(claim: Reservation) -> str:
+def of_claim(claim: Claim) -> str:
     until = _write(claim.until)
     return _keyed(f"{_TOOL}1 claim id={claim.launch} by={claim.owner} until={until}", claim.key)
 
 
-def of_place(place: Place) -> str:
+def of_queue_entry(place: QueueEntry) -> str:
     times = f"at={_write(place.since)} until={_write(place.until)}"
     return _keyed(f"{_TOOL}1 place id={place.launch} {times}", place.key)
 
@@ -70,16 +70,18 @@ def is_withdrawn(description: str) -> bool:
     return bool((found := _ATTEMPT.search(description)) and found[1] == "withdrawn")
 
 
-def claim_in(description: str, id: str) -> Reservation | None:
+def claim_in(description: str, id: str) -> Claim | None:
     if not (found := _CLAIM.search(description)):
         return None
-    return Reservation(launch=found[1], owner=found[2], until=_read(found[3]), key=found[4], id=id)
+    return Claim(launch=found[1], owner=found[2], until=_read(found[3]), key=found[4], id=id)
 
 
-def place_in(description: str, id: str) -> Place | None:
+def queue_entry_in(description: str, id: str) -> QueueEntry | None:
     if not (found := _PLACE.search(description)):
         return None
-    return Place(launch=found[1], since=_read(found[2]), until=_read(found[3]), key=found[4], id=id)
+    return QueueEntry(
+        launch=found[1], since=_read(found[2]), until=_read(found[3]), key=found[4], id=id
+    )
 
 
 def is_ours(description: str) -> bool:

@@ -7,28 +7,27 @@ from tenacity import (
     RetryCallState,
     Retrying,
     retry_if_exception_type,
-    retry_if_not_result,
     wait_exponential,
     wait_random,
 )
 
+from ..diagnostics import Log
 from ..model.errors import Outage, Unavailable
-from ..output.diagnostics import Log
-from ..output.text import span
+from ..text import span
 from .timer import Interrupted, Timer
 
 T = TypeVar("T")
 
 _AFTER_A_FAILURE = wait_exponential(multiplier=0.5, max=15) + wait_random(0, 1)
-_BETWEEN_LOOKS = wait_exponential(multiplier=0.25, max=10)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10
 
 
-def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Timer, log: Log) -> T:
-    """Repeat `work` while it raises Unavailable, and raise Outage after `patience()` seconds."""
+def with_retries(work: Callable[[], T], timeout: Callable[[], float], timer: Timer, log: Log) -> T:
+    """Repeat `work` while it raises Unavailable, and raise Outage after `timeout()` seconds."""
     began, last_failure = timer.now(), ""
 
     def left() -> float:
-        return began + patience() - timer.now()
+        return began + timeout() - timer.now()
 
     def warn(state: RetryCallState) -> None:
         nonlocal last_failure
@@ -37,7 +36,9 @@ def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Ti
 
     def give_up(state: RetryCallState) -> NoReturn:
         failure, tried = _failure(state), span(timer.now() - began)
-        outage = Outage(f"{failure.what} Tried for {tried}.", failure.advice, unclear=True)
+        outage = Outage(
+            f"{failure.what} Tried for {tried}.", failure.advice, may_have_taken_effect=True
+        )
         outage.status, outage.retry_after = failure.status, failure.retry_after
         raise outage
 
@@ -56,16 +57,15 @@ def with_retries(work: Callable[[], T], patience: Callable[[], float], timer: Ti
         raise
 
 
-def until_found(look: Callable[[], T | None], seconds: float, timer: Timer) -> T | None:
-    """Repeat `look` until it finds something, for the last time after `seconds`."""
-    end = timer.now() + seconds
-    return Retrying(
-        retry=retry_if_not_result(bool),
-        wait=lambda state: min(_BETWEEN_LOOKS(state), end - timer.now()),
-        stop=lambda _: timer.now() >= end,
-        sleep=timer.sleep,
-        retry_error_callback=lambda _: None,
-    )(look)
+def until_found(search: Callable[[], T | None], seconds: float, timer: Timer) -> T | None:
+    """Call `search` at growing intervals until it finds something, at last after `seconds`."""
+    end, pause = timer.now() + seconds, _FIRST_PAUSE
+    while not (found := search()):
+        if timer.now() >= end:
+            return None
+        timer.sleep(min(pause, end - timer.now()))
+        pause = min(2 * pause, _LONGEST_PAUSE)
+    return found
 
 
 def _failure(state: RetryCallState) -> Unavailable:

@@ -3,11 +3,33 @@
 import errno
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from .clock import SLICE, Clock
+# Waits are cut into slices because Windows delivers no Ctrl-C to a thread that waits on a lock.
+SLICE = 0.1
+
+
+class Clock:
+    """All durations are in seconds."""
+
+    is_real = True
+    """Whether time passes on its own, so that several threads can wait at once."""
+
+    def now(self) -> float:
+        """Monotonic time, for our own durations."""
+        return time.monotonic()
+
+    def wall(self) -> float:
+        """Time since the epoch."""
+        return time.time()
+
+    def idle(self, seconds: float) -> None:
+        """Let time pass: at most `seconds`, perhaps less."""
+        time.sleep(min(seconds, SLICE))
+
 
 T = TypeVar("T")
 
@@ -15,7 +37,7 @@ T = TypeVar("T")
 class Interrupted(BaseException):
     """A cancel (`signal` is its number) or the time limit (`signal` is None) ended a wait."""
 
-    unclear = True  # Until the request that was cut short is known not to have left.
+    may_have_taken_effect = True  # Until the request that was cut short is known not to have left.
     cause = ""
     """What the last failure said, if a request was being tried again. Else it is empty."""
 
@@ -120,7 +142,7 @@ class Timer:
             while not lock.acquire(timeout=SLICE):
                 self.check()
         except Interrupted as interrupted:
-            interrupted.unclear = False
+            interrupted.may_have_taken_effect = False
             raise
         try:
             yield

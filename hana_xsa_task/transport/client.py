@@ -1,20 +1,21 @@
 """Authenticated requests: sent once, or repeated through an outage."""
 
+import math
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
 from .. import __version__
+from ..diagnostics import Log
 from ..model.errors import Failure, LoginRefused, Unavailable
-from ..output.diagnostics import Log
-from ..output.text import ref
+from ..text import ref
+from ..timing.parallel import MOST_AT_ONCE, together
 from ..timing.retries import with_retries
-from ..timing.together import MOST_AT_ONCE, together
+from ..timing.timer import Timer
 from . import replies
-from .failures import Refused
-from .spacing import Spacing
-from .wire import Reply, Wire
+from .wire import Refused, Reply, Wire, before_sending
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -53,14 +54,13 @@ class Client:
     def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float, *, insecure: bool):
         self.host, self.timer, self.who = wire.host, wire.timer, auth.who
         self.address, self.query = wire.address, wire.query
-        self.secrets, self.warn = log.secrets, log.warn
+        self.log, self.secrets, self.warn = log, log.secrets, log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
         self.verifies_tls = wire.url.startswith("https:") and not insecure
         self.listener: Callable[[str, Reply], None] | None = None
         """Hears each reply, with the path that it answers."""
         self._wire = wire
-        self._log = log
         self._auth = auth
         self._outage_timeout = outage_timeout
         self._known = False
@@ -81,10 +81,10 @@ class Client:
         path: str,
         read: Callable[[Any], T],
         *,
-        patience: float | None = None,
+        timeout: float | None = None,
     ) -> T:
         """Make a request that is safe to repeat."""
-        return self.with_retries(lambda: self.once(method, path, read), patience)
+        return self.with_retries(lambda: self.once(method, path, read), timeout)
 
     def once(
         self,
@@ -121,7 +121,9 @@ class Client:
             if reply.status == 401 and self._auth.renew() and not in_doubt:
                 reply = self._send(method, path, body, headers or {}, self._auth.headers)
         except LoginRefused as refused:  # By a proxy or the token service.
-            raise self._after_refusal(refused, in_doubt=writes and refused.unclear) from None
+            raise self._after_refusal(
+                refused, in_doubt=writes and refused.may_have_taken_effect
+            ) from None
         if refusal := (refusal_in or self._refusal_in)(reply):
             refusal.advice = f"{self._auth.hint} {refusal.advice}".lstrip()
             in_doubt = writes and not replies.is_the_apis_own(reply)
@@ -157,16 +159,16 @@ class Client:
         self._known = self._login_works = True
         return result
 
-    def with_retries(self, request: Callable[[], T], patience: float | None = None) -> T:
-        """Repeat `request` while the server is unavailable, for `patience` seconds if given."""
+    def with_retries(self, request: Callable[[], T], timeout: float | None = None) -> T:
+        """Repeat `request` while the server is unavailable, for `timeout` seconds if given."""
 
         def limit() -> float:
-            limits = [self._outage_timeout, patience, None if self._known else FIRST_CONTACT]
+            limits = [self._outage_timeout, timeout, None if self._known else FIRST_CONTACT]
             return min(each for each in limits if each is not None)
 
-        return with_retries(request, limit, self.timer, self._log)
+        return with_retries(request, limit, self.timer, self.log)
 
-    def each(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Make independent requests together. The first goes alone, to try the password."""
         return together(work, items, self.timer, self._width)
 
@@ -194,7 +196,7 @@ class Client:
         If the refusal leaves a write in doubt and the login worked just before, the caller may
         go on, to find out what became of the write. A second refusal in a row is final.
         """
-        refusal.unclear = in_doubt
+        refusal.may_have_taken_effect = in_doubt
         login_worked, self._login_works = self._login_works, False
         if not (in_doubt and login_worked):
             self._locked_out = self._locked_out or refusal
@@ -203,7 +205,7 @@ class Client:
         kind = Refused if self._last_write_was_refused else Unavailable
         self._last_write_was_refused = True
         what = f"{refusal.what} That may be a gateway's reply, after the request took effect."
-        return kind(what, refusal.advice, unclear=True)
+        return kind(what, refusal.advice, may_have_taken_effect=True)
 
     def _note_load(self, reply: Reply) -> None:
         limited = replies.asks_to_wait(reply)
@@ -231,7 +233,7 @@ class Client:
         reply = self._spacing.send(request, writing=method != "GET")
         if self.listener:
             self.listener(path, reply)
-        self._log.debug("request", method=method, path=path, status=reply.status)
+        self.log.debug("request", method=method, path=path, status=reply.status)
         return reply
 
     def _check_login(self) -> None:
@@ -245,5 +247,49 @@ class Client:
         return Unavailable(
             f"{self.host} sent a reply that cannot be read ({why}).",
             f"Check that {ref('base_url')} is the address of the scheduler's API.",
-            unclear=True,
+            may_have_taken_effect=True,
         )
+
+
+_FIRST_GAP = 0.5
+_MEMORY = 600
+
+
+class Spacing:
+    """There is no gap until a request is turned away. Each refusal doubles it, up to `longest`."""
+
+    def __init__(self, timer: Timer, longest: float) -> None:
+        self._timer = timer
+        self._longest = longest
+        self.gap = 0.0
+        self._replied = self._refused = -math.inf
+        self._turn = threading.Lock()
+
+    def send(self, request: Callable[[], Reply], *, writing: bool) -> Reply:
+        """While there is a gap, one request goes at a time, whichever thread it comes from."""
+        if not self.gap:
+            return self._learn(request(), gap=0)
+        with self._timer.holding(self._turn):
+            with before_sending():
+                self._wait(writing=writing)
+            return self._learn(request(), self.gap)
+
+    def _wait(self, *, writing: bool) -> None:
+        timer, now = self._timer, self._timer.now()
+        # Only a pause ends the spacing, or it could end between the last look and the start.
+        if not writing and now - self._refused > _MEMORY and now - self._replied > self.gap:
+            self.gap = 0
+        # A write gets a margin, because a bare 503 would leave it in doubt.
+        left = self._replied + min(self.gap * (2 if writing else 1), self._longest) - now
+        if timer.winding_down:  # Several requests must fit into the little time that remains.
+            left = min(left, (timer.deadline - now) / 3)
+        if left > 0:
+            timer.sleep(left)
+
+    def _learn(self, reply: Reply, gap: float) -> Reply:
+        """Requests that left together with one `gap` count as one refusal."""
+        self._replied = self._timer.now()
+        if reply.status in (429, 503):
+            self._refused = self._replied
+            self.gap = max(self.gap, min(gap * 2 or _FIRST_GAP, self._longest))
+        return reply

@@ -7,19 +7,16 @@ from dataclasses import replace
 from functools import cache
 from urllib.parse import urlsplit
 
+from ..diagnostics import Log
 from ..model.errors import Invalid
-from ..output.diagnostics import Log
-from ..output.text import ref
-from ..settings.caller import Caller, Prompt
-from ..settings.fields import Connection
-from ..settings.files import read_text
-from ..settings.values import is_loopback
+from ..settings.fields import Caller, Connection, Prompt
+from ..settings.values import is_loopback, read_text
+from ..text import ref
 from ..timing.timer import Timer
-from . import service_key, tls
+from . import credentials, tls
 from .auth import Basic, OAuth, without_file_marks
 from .client import Auth, Client
-from .service_key import Login
-from .vault import OTHER_WAYS, Vault
+from .credentials import OTHER_WAYS, Login, Vault
 from .wire import Wire
 
 
@@ -101,7 +98,7 @@ def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
     key = fields.service_key or ""
     text = json.dumps(key) if isinstance(key, dict) else read_text("service_key", key, timer)
     try:
-        login = service_key.parse(text)
+        login = credentials.parse(text)
     except ValueError as error:
         raise Invalid(service_key=str(error)) from None
     own, given = urlsplit(login.url).netloc, urlsplit(fields.base_url or login.url).netloc

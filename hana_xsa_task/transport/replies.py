@@ -11,12 +11,11 @@ from email.utils import parsedate_to_datetime
 from http.client import responses
 from typing import Any, NamedTuple
 
+from ..diagnostics import Secrets
+from ..model.data import Number
 from ..model.errors import Failure, Unavailable
-from ..output.redaction import Secrets
-from ..output.text import excerpt, ref, span
-from ..settings.data import Number
-from .failures import Refused
-from .wire import Reply
+from ..text import excerpt, ref, span
+from .wire import Refused, Reply
 
 _MARKUP = re.compile(r"<(head|style|script)\b.*?</\1>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE | re.ASCII)
@@ -92,7 +91,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         return Failure(
             f"{status}: {host} redirects to {excerpt(target, 200) or 'nowhere'}.",
             f"Redirects are not followed. If that is the scheduler, give it as {ref('base_url')}.",
-            unclear=True,
+            may_have_taken_effect=True,
         )
     body = document(reply)
     error = _error(body)
@@ -118,7 +117,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         wait = _retry_after(reply)
         what += f" It asks to wait {span(wait)}." if wait else ""
         unavailable = Unavailable(
-            what, "Check the scheduler's health.", unclear=not asks_to_wait(reply)
+            what, "Check the scheduler's health.", may_have_taken_effect=not asks_to_wait(reply)
         )
         unavailable.status, unavailable.retry_after = reply.status, wait
         return unavailable
@@ -129,7 +128,7 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         404: f"Check {ref('base_url')}: it must be the address of the scheduler's API.",
     }
     what += "" if certain else " That is not the API's own reply."
-    refused = Refused(what, advice.get(reply.status, ""), unclear=not certain)
+    refused = Refused(what, advice.get(reply.status, ""), may_have_taken_effect=not certain)
     refused.status, refused.said = reply.status, said
     refused.code, refused.causes = error.code, error.causes
     return refused

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from ..model.errors import Failure, Invalid, TlsRejected
-from ..output.text import ref
+from ..text import ref
 
 
 def context(authority: str | None, insecure: bool) -> ssl.SSLContext:
@@ -39,7 +39,7 @@ def identify(tls: ssl.SSLContext, certificate: str, key: str) -> None:
         tls.load_cert_chain(path, password="")
 
 
-def alert(host: str, error: ssl.SSLError, *, unclear: bool) -> Failure | None:
+def alert(host: str, error: ssl.SSLError, *, may_have_taken_effect: bool) -> Failure | None:
     """The peer's own reason for ending the handshake, unless another try could go better."""
     name = (getattr(error, "reason", None) or "").partition("ALERT_")[2].replace("_", " ").lower()
     if name in ("", "internal error", "bad record mac"):
@@ -49,7 +49,7 @@ def alert(host: str, error: ssl.SSLError, *, unclear: bool) -> Failure | None:
         f"or another TLS version or host name. Check {ref('base_url')} and the service key."
     )
     what = f'{host} refused the TLS connection with the alert "{name}".'
-    return TlsRejected(what, advice, unclear=unclear)
+    return TlsRejected(what, advice, may_have_taken_effect=may_have_taken_effect)
 
 
 def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:

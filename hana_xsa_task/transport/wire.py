@@ -1,26 +1,53 @@
 """One request and its reply, within limits of time and size."""
 
 import re
+import socket
 import ssl
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import HTTPException, responses
 from importlib.util import find_spec
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 from requests.utils import get_environ_proxies, select_proxy
+from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError
 
+from ..diagnostics import Secrets
 from ..model.errors import Failure, Invalid, LoginRefused, Unavailable
-from ..output.redaction import Secrets
-from ..output.text import ref, span
 from ..settings.values import address_of, is_loopback
+from ..text import ref, span
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
-from .failures import TooLarge
-from .session import Exchange, Session
+
+
+class TooLarge(Failure):
+    """The reply is beyond our size limit."""
+
+
+class Refused(Failure):
+    """The API said no or, if it is `may_have_taken_effect`, something in front of it did."""
+
+    code = ""
+    """The API's own error code."""
+    causes: tuple[str, ...] = ()
+    """The codes of the errors that are nested in it."""
+    said = ""
+
+
+@contextmanager
+def before_sending() -> Iterator[None]:
+    """For what precedes a request, such as fetching a token: if it fails, nothing was sent."""
+    try:
+        yield
+    except (Failure, Interrupted) as error:
+        error.may_have_taken_effect = False
+        raise
+
 
 REPLY_LIMIT = 64 * 1024 * 1024
 _LONGEST_IDLE = 30
@@ -81,12 +108,14 @@ class Wire:
             if isinstance(error, _NO_REPLY):
                 raise self._explain(error, exchange.sent) from None
             if isinstance(error, Interrupted):
-                error.unclear = exchange.sent
+                error.may_have_taken_effect = exchange.sent
             raise
         self._used = self.timer.now()
         if reply.status == 407:
             refusal = self._proxy_refusal(reply.status)
-            refusal.unclear = True  # Unlike a refused tunnel, it answers the request itself.
+            refusal.may_have_taken_effect = (
+                True  # Unlike a refused tunnel, it answers the request itself.
+            )
             raise refusal
         return reply
 
@@ -116,7 +145,7 @@ class Wire:
                 raise TooLarge(
                     f"{self.host} sent a reply larger than {REPLY_LIMIT >> 20} MiB.",
                     "Prune the job's old schedules, or have the job log less.",
-                    unclear=True,
+                    may_have_taken_effect=True,
                 )
         headers = {name.lower(): value for name, value in response.headers.items()}
         return Reply(response.status_code, headers, body)
@@ -128,7 +157,7 @@ class Wire:
             if isinstance(cause, ssl.SSLCertVerificationError):
                 return tls.rejection(self.host, cause)
             if isinstance(cause, ssl.SSLError) and (
-                alert := tls.alert(self.host, cause, unclear=sent)
+                alert := tls.alert(self.host, cause, may_have_taken_effect=sent)
             ):
                 return alert
         # http.client keeps the status of a refused CONNECT nowhere but in these words.
@@ -143,7 +172,7 @@ class Wire:
                 f"{self.host} gave no complete reply ({why}).",
                 f"Check {ref('base_url')} (http or https) and the scheduler; "
                 f"if it is slow, raise {ref('request_timeout')}.",
-                unclear=True,
+                may_have_taken_effect=True,
             )
         if self._proxy:
             return Unavailable(
@@ -216,3 +245,93 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         yield error
         wrapped = (each for each in error.args if isinstance(each, BaseException))
         error = error.__cause__ or error.__context__ or next(wrapped, None)
+
+
+_current = threading.local()
+
+
+class Exchange:
+    """One request in flight. It knows whether anything was sent, and can make sure nothing is."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+        self._called_off = False
+        self.unwatched = False
+
+    @property
+    def sent(self) -> bool:
+        """A `requests` that a host program has loaded may bypass our hooks. Then assume so."""
+        return self.unwatched or self._socket is not None
+
+    def adopt(self) -> None:
+        """Take charge of the request that this thread makes next."""
+        with self._lock:
+            if self._called_off:
+                raise ConnectionAbortedError
+            self.unwatched = True
+        _current.exchange = self
+
+    def begin(self, connected: socket.socket) -> None:
+        with self._lock:
+            if self._called_off:
+                raise ConnectionAbortedError
+            self._socket = connected
+
+    def call_off(self) -> None:
+        with self._lock:
+            self._called_off = True
+        if isinstance(self._socket, socket.socket):
+            with suppress(OSError):
+                # Not SSLSocket's own shutdown, which drops the encryption before the socket.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+class _Reporting(HTTPConnection):
+    """Tells the thread's Exchange about the moment between connecting and sending."""
+
+    def connect(self) -> None:
+        super().connect()
+        self.is_verified = True  # Silences urllib3: `insecure` has a warning of ours.
+
+    def request(self, *args: Any, **options: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        _current.exchange.begin(self.sock)
+        # Under TLS 1.3 a peer refuses us after the handshake. Reading on finds its alert.
+        with suppress(ssl.SSLEOFError):
+            super().request(*args, **options)
+
+
+class _Adapter(HTTPAdapter):
+    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__()
+        self._tls = tls
+
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **options)
+        if host["scheme"] == "https":
+            tls = self._tls()
+            return host, {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+        return host, pool
+
+    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **options)
+        if not issubclass(pool.ConnectionCls, _Reporting):
+            pool.ConnectionCls = type("Connection", (_Reporting, pool.ConnectionCls), {})
+        _current.exchange.unwatched = False
+        return pool
+
+    def cert_verify(self, *args: Any, **options: Any) -> None:
+        """Do not add certifi's authorities to the chosen ones."""
+
+
+class Session(requests.Session):
+    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__()
+        self.trust_env = False  # Or .netrc and REQUESTS_CA_BUNDLE would overrule the fields.
+        self.mount("http://", _Adapter(tls))
+        self.mount("https://", _Adapter(tls))
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Never follow a redirect."""

@@ -6,12 +6,10 @@ from typing import Any
 
 from ..execute import Connect, execute_operation
 from ..model.errors import Invalid
-from ..operations.fields import OperatorFields
 from ..operations.session import Session
 from ..output import pages
-from ..output.page import Page
-from ..output.report import Report
-from ..settings.caller import Caller
+from ..output.report import Page, Report
+from ..settings.fields import Caller, OperatorFields
 from ..settings.kinds import File, Switch, Text
 from ..timing.timer import Cancel
 from . import form

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..model.result import Event, Outcome, Progress, Result
-from ..output.background import Worker
-from ..output.page import Page
-from ..output.text import excerpt
+from ..output.report import Page
+from ..output.streams import Worker
 from ..settings.fields import Fields
+from ..text import excerpt
 from ..timing.timer import Cancel
 from . import form, task
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..model.errors import Invalid
-from ..output.text import ref
 from ..settings.fields import DATA_SOURCES, FIELDS, ONLY_FOR, Model, default_text, parse
-from ..settings.files import read_text
 from ..settings.kinds import parse_pairs
+from ..settings.values import read_text
+from ..text import ref
 from ..timing.timer import Timer
 
 

@@ -8,7 +8,7 @@ from universal_extension import ExtensionResult, UniversalExtension, ui
 
 hana_xsa_task_bundle.put_first()
 
-from hana_xsa_task.output.document import json_text  # noqa: E402
+from hana_xsa_task.output.report import json_text  # noqa: E402
 from hana_xsa_task.universal.extension import ExtensionTask  # noqa: E402
 
 

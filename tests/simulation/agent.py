@@ -5,7 +5,7 @@ import os
 import threading
 
 from hana_xsa_task import Launch
-from hana_xsa_task.timing.clock import Clock
+from hana_xsa_task.timing.timer import Clock
 
 
 class Killed(BaseException):

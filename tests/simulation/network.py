@@ -79,7 +79,7 @@ class Network:
         lost = fault in ("lost request", "lost reply")
         timer.sleep(dice.choice([REQUEST_TIMEOUT, 0.2]) if lost else there + back)
         if lost or fault == "unreachable":
-            raise Unavailable("No reply.", unclear=lost)
+            raise Unavailable("No reply.", may_have_taken_effect=lost)
         if fault in ("429", "500", "late"):
             status = {"429": 429, "500": 500, "late": dice.choice([503, 504])}[fault]
             return Reply(status, {"retry-after": "3"} if status == 429 else {}, b"")

@@ -6,25 +6,23 @@ from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
+from ...model.data import Data, Steps
 from ...model.errors import Failure, Invalid
-from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.runs import Attempt, Claim, Job, Listing, Run, Schedule, State
 from ...model.scheduler import Observer, Traits, no_such_job
-from ...output.text import ref
-from ...settings.data import Data, Steps
 from ...settings.fields import Connection
+from ...text import ref
 from ...timing.retries import until_found
 from ...transport.client import Client
-from .. import markers, sources
+from .. import base, markers
 from ..abap_parameters import length
-from ..http_system import HttpSystem
-from . import names, plans
-from .builder import Builder
-from .claims import LIFE, Claims
-from .families import Families
-from .heads import UNDER_WAY, UNRELEASED, WAITING, Head
+from ..base import HttpScheduler
+from . import names, steps
+from .children import Families
+from .claims import LIFE, Builder, Claims
 from .logs import Logs
-from .plans import Plan
-from .reader import Reader
+from .reader import UNDER_WAY, UNRELEASED, WAITING, Head, Reader
+from .steps import Plan
 from .xbp import Answer, Xbp, call, key
 
 _LONGEST_USER = 12
@@ -33,24 +31,22 @@ _BETWEEN_CHECKS = 600
 _HARMLESS = Plan.parse('{"steps": [{"program": "BTCTEST"}]}')
 
 
-class AbapJobs(HttpSystem):
+class AbapJobs(HttpScheduler):
     traits = Traits(
-        reservations_reach="everyone",
-        time_to_show=30,
-        has_boxes=True,
+        claims_seen_by="everyone",
+        max_lag=30,
+        has_checkboxes=True,
         launch_key=names.launch_key,
         digest=names.digest,
         key_digest=markers.key_digest,
-        starts_its_reservation=True,
+        claim_is_the_job=True,
         copies_by_default=True,
-        ignores_wrong_parameters=True,
     )
 
     def __init__(self, client: Client, fields: Connection) -> None:
         super().__init__(client)
         given = dict(fields)
         self._has_data = bool(given.get("data") or given.get("data_file"))
-        self._is_dry_run = bool(given.get("dry_run"))
         _check(given, has_data=self._has_data)
         self._xbp = xbp = Xbp(client)
         self._reader = reader = Reader(client, xbp, _sap_client(fields))
@@ -69,7 +65,7 @@ class AbapJobs(HttpSystem):
         found = {head.name for head in self._reader.waiting() if not names.is_marked(head.name)}
         return (Job(id=name, name=name) for name in found)
 
-    def snapshot(self, name: str) -> Snapshot:
+    def list_job(self, name: str) -> Listing:
         if length(name) > names.LIMIT or "*" in name:
             raise Invalid(job_name=f"must be a name of up to {names.LIMIT} characters, without a *")
         taken = self._client.timer.now()
@@ -81,17 +77,17 @@ class AbapJobs(HttpSystem):
             raise no_such_job(name, self.host, self.jobs())
         runs = [head.run(name, None) for head in theirs if head.is_a_run(now)]
         runs += [head.run(name, marked[head]) for head in marked if head.status != UNRELEASED]
-        return Snapshot(
+        return Listing(
             job=Job(id=name, name=name),
             now=now,
-            taken=taken,
+            requested_at=taken,
             runs=tuple(sorted(runs, key=lambda run: run.order)),
-            reservations=tuple(self._claims.among(marked, now)),
+            claims=tuple(self._claims.among(marked, now)),
             recurring=tuple(h.schedule(name) for h in theirs if h.periodic and h.status in WAITING),
-            listing=[*theirs, *marked],
+            rows=[*theirs, *marked],
         )
 
-    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Snapshot]:
+    def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Listing]:
         """Find the jobs that have no template job by the names of their runs, in one request."""
         taken, now = self._client.timer.now(), self.now()
         listed = set(map(names.mask, besides))
@@ -100,56 +96,56 @@ class AbapJobs(HttpSystem):
             if names.is_marked(head.name) and (mask := names.mask_in(head.name)) not in listed:
                 by_mask.setdefault(mask, []).append(head)
 
-        def snapshot(mask: str, heads: list[Head]) -> Snapshot:
+        def listing(mask: str, heads: list[Head]) -> Listing:
             runs = (
                 head.run(mask, names.attempt_of_unknown_job(head.name, _time_of(head)))
                 for head in heads
             )
             in_order = tuple(sorted(runs, key=lambda run: run.order))
             job = Job(id=mask, name=mask)
-            return Snapshot(job=job, now=now, taken=taken, runs=in_order, listing=heads)
+            return Listing(job=job, now=now, requested_at=taken, runs=in_order, rows=heads)
 
         return [
-            snapshot(mask, heads)
+            listing(mask, heads)
             for mask, heads in by_mask.items()
             if any(
                 h.status in UNDER_WAY or (h.ended or _time_of(h)) >= now - seconds for h in heads
             )
         ]
 
-    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
-        unread = [run for run in snapshot.runs if run.state is State.UNREAD]
+    def fetch_runs_since(self, listing: Listing, since: float, *, latest: int) -> Listing:
+        unread = [run for run in listing.runs if run.state is State.NOT_FETCHED]
         recent = (n for n, run in enumerate(unread) if (run.ended or run.order[0]) >= since)
         count = len(unread) - next(recent, len(unread))
-        return self.with_states(snapshot, latest=max(count, latest))
+        return self.fetch_runs(listing, latest=max(count, latest))
 
-    def with_states(
+    def fetch_runs(
         self,
-        snapshot: Snapshot,
+        listing: Listing,
         *,
         launch: str | None = None,
         key: str | None = None,
         latest: int = 3,
         live: bool = True,
-    ) -> Snapshot:
+    ) -> Listing:
         """The listing has the status of every job, but not of its children."""
         families, timer = self._families, self._client.timer
-        own = {run.id for run in snapshot.runs_of_latest(launch)}
-        ended = [run for run in reversed(snapshot.runs) if run.state is State.UNREAD]
+        own = {run.id for run in listing.runs_of_latest(launch)}
+        ended = [run for run in reversed(listing.runs) if run.state is State.NOT_FETCHED]
         unread = [run for place, run in enumerate(ended) if place < latest or run.id in own]
-        read = {run.id: run.vanished() for run in unread} | families.current(unread, own)
+        read = {run.id: run.as_gone() for run in unread} | families.current(unread, own)
         settling = [run for run in unread if read[run.id].state is State.RUNNING]
         left = max([0, *(families.settles_at.get(r.id, -math.inf) - timer.now() for r in settling)])
         if left:
             timer.sleep(left)
             read |= families.current(settling, own)
-        runs = (read.get(run.id, run) for run in snapshot.runs)
-        return replace(snapshot, runs=tuple(runs))
+        runs = (read.get(run.id, run) for run in listing.runs)
+        return replace(listing, runs=tuple(runs))
 
-    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
+    def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
         """A model has yet to run. Any other job can be named by its id or its count."""
-        name, heads = snapshot.job.name, snapshot.listing
-        if wanted == sources.LAST:
+        name, heads = listing.job.name, listing.rows
+        if wanted == base.LAST:
             raise Invalid(
                 copy_data_from=f"{wanted} does not apply to this system; give a job count"
             )
@@ -164,31 +160,31 @@ class AbapJobs(HttpSystem):
             )
         return [head.schedule(name) for head in models]
 
-    def parameters_of(self, schedule: Schedule) -> Data:
-        return plans.data_of(self._reader.stored(schedule.id))
+    def data_of(self, schedule: Schedule) -> Data:
+        return steps.data_of(self._reader.stored(schedule.id))
 
     def split(self, data: Data) -> Steps:
-        return plans.split(data)
+        return steps.split(data)
 
-    def encode(self, steps: Steps) -> str | None:
-        return plans.encode(steps)
+    def encode(self, by_step: Steps) -> str | None:
+        return steps.encode(by_step)
 
-    def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
-        assert parameters
-        plan, screens = Plan.parse(parameters), self._builder.screens
+    def check_before_start(self, job: Job, text: str | None) -> None:
+        assert text
+        plan = Plan.parse(text)
         self._builder.check_users(plan)
-        if self._is_dry_run and not plan.copy_of:
+        self._builder.screens.selections(plan)
+
+    def preview(self, job: Job, text: str | None) -> str | None:
+        assert text
+        plan, screens = Plan.parse(text), self._builder.screens
+        if not plan.copy_of:
             screens.check_names(plan)
-        screens.selections(plan)
-        return screens.blank_fields(plan)
+        for warning in screens.blank_fields(plan):
+            self._log.warn(warning)
+        return steps.with_users(text, self._builder.user_of)
 
-    def as_started(self, parameters: str | None) -> str | None:
-        assert parameters
-        return plans.with_users(parameters, self._builder.user_of)
-
-    def reserve(
-        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
-    ) -> Reservation:
+    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None) -> Claim:
         """Without parameters it is a trial: a copy of a job that would do nothing if it ran."""
         if parameters:
             return self._claims.make(job.name, wanted, attempt, Plan.parse(parameters))
@@ -200,15 +196,13 @@ class AbapJobs(HttpSystem):
         finally:
             self._claims.discard(original)
 
-    def discard(self, job: Job, reservation: Reservation) -> None:
-        self._claims.discard(reservation)
+    def delete_claim(self, job: Job, claim: Claim) -> None:
+        self._claims.discard(claim)
 
-    def start(
-        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
-    ) -> Run:
-        assert reservation
+    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
+        assert claim
         assert parameters  # Or the job would be that of a trial.
-        id = self._claims.release(reservation)
+        id = self._claims.release(claim)
         return Run(job_id=job.id, schedule_id=id, state=State.PENDING, attempt=attempt)
 
     def poll(self, run: Run) -> Run | None:
@@ -249,21 +243,23 @@ class AbapJobs(HttpSystem):
         if accepted or not any(status in UNDER_WAY for status in jobs.values()):
             self._aborted.add(run.id)
         for refusal in filter(None, refusals):  # The job may just have ended.
-            self._client.warn(refusal.explain(), last=True)
+            self._client.warn(refusal.explain(), in_last_line=True)
         for id in (id for id, status in jobs.items() if status == "Y"):
-            self._client.warn(f"Job {id} is ready, cannot be held back, and will run.", last=True)
+            self._client.warn(
+                f"Job {id} is ready, cannot be held back, and will run.", in_last_line=True
+            )
         return accepted
 
     def with_log(self, run: Run) -> Run:
         return self._logs.added_to(run, self._families.known.get(run.id))
 
-    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+    def leftovers(self, listing: Listing, older_than: float) -> list[list[Schedule]]:
         """Our claims that have expired. Runs are for SAP's own clean-up."""
-        claims = snapshot.reservations
-        if any(claim.until >= snapshot.now for claim in claims):
+        claims = listing.claims
+        if any(claim.until >= listing.now for claim in claims):
             return []  # A launch is at work, and may be about to start one of them.
-        old = {claim.id for claim in claims if claim.until - LIFE <= snapshot.now - older_than}
-        return [[head.schedule(snapshot.job.name)] for head in snapshot.listing if head.id in old]
+        old = {claim.id for claim in claims if claim.until - LIFE <= listing.now - older_than}
+        return [[head.schedule(listing.job.name)] for head in listing.rows if head.id in old]
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         return self._claims.is_unreleased(leftover.id)
@@ -272,7 +268,7 @@ class AbapJobs(HttpSystem):
         self._claims.delete_if_unreleased(leftover.id)
 
     def observe(self) -> Observer:
-        from .observer import AbapJobsObserver
+        from ..observers import AbapJobsObserver
 
         return AbapJobsObserver(self._client, self._xbp, self._reader)
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ...output.text import excerpt, ref
+from ...text import excerpt, ref
 from ...transport import replies
+from ...transport.auth import Csrf
 from ...transport.client import Client
-from ...transport.csrf import Csrf
-from ...transport.failures import Refused
+from ...transport.wire import Refused
 from ..abap_web import AbapWeb
 
 T = TypeVar("T")

@@ -6,17 +6,16 @@ from dataclasses import replace
 from ...model.errors import Failure
 from ...model.result import LogLine
 from ...model.runs import Run
-from ...output.text import span, stamp
+from ...text import span, stamp
 from ...timing.timer import Overdue
 from ...transport.client import Client
-from .families import Family
-from .heads import moment, with_status
+from .children import Family
 from .jsonrpc import Call
-from .reader import Reader, Step, Stored
+from .reader import Reader, Step, Stored, moment, with_status
 from .xbp import Answer, Xbp, call, text
 
 SPOOL_LIMIT = 1_000_000
-_SPOOL_PATIENCE = 10
+_SPOOL_TIMEOUT = 10
 _MOST_CHILD_LOGS = 5
 _ERROR_TYPES = ("E", "A")
 _JOB_CANCELLED = "00/518"
@@ -97,7 +96,7 @@ class Logs:
             return "\n".join(str(row["LINE"]).rstrip() for row in answer["SPOOL_LIST"])
 
         room, timer = SPOOL_LIMIT, self._client.timer
-        end = timer.now() + _SPOOL_PATIENCE
+        end = timer.now() + _SPOOL_TIMEOUT
         for number in range(1, steps + 1):
             head = f"The list of step {number}"
             try:
@@ -107,7 +106,7 @@ class Logs:
                     )
             except (Failure, Overdue) as trouble:
                 why = trouble.what if isinstance(trouble, Failure) else trouble.cause
-                why = why or f"The lists took over {span(_SPOOL_PATIENCE)}."
+                why = why or f"The lists took over {span(_SPOOL_TIMEOUT)}."
                 yield LogLine(type="SPOOL", text=f"{head} cannot be read. {why}")
                 continue
             whole = self._client.secrets.hide(whole)  # Half a secret would not be recognised.

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 from ...model.errors import Failure
 from ...model.runs import Attempt
-from ...output.text import ref
+from ...text import ref
 
 LIMIT = 32
 _DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"

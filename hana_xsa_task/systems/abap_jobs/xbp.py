@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ...transport.client import Client
-from ...transport.failures import Refused
+from ...transport.wire import Refused
 from .jsonrpc import Call, JsonRpc
 
 T = TypeVar("T")

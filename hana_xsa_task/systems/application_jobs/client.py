@@ -3,21 +3,23 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import parse_qs, urlsplit
 
+from ...model import data as job_data
 from ...model.errors import Failure, Invalid
-from ...model.runs import Attempt, Job, Reservation, Run, Schedule, Snapshot, State
+from ...model.runs import Attempt, Claim, Job, Listing, Run, Schedule, State
 from ...model.scheduler import Observer, Traits, no_such_job
-from ...output.text import excerpt, ref
-from ...settings import data as job_data
 from ...settings.fields import Connection, Fields
+from ...text import excerpt, ref
 from ...timing.retries import until_found
+from ...timing.timer import Overdue, Timer
 from ...transport.client import Client
-from ...transport.failures import Refused
-from .. import abap_parameters, markers, sources
-from ..http_system import HttpSystem
+from ...transport.wire import Refused
+from .. import abap_parameters, base, markers
+from ..base import HttpScheduler
 from . import replies
-from .claims import ClaimFile
 from .odata import ROOT, OData, call, literal
 from .replies import StatusReply
 
@@ -33,11 +35,11 @@ _ADVICE = {
 }
 
 
-class ApplicationJobs(HttpSystem):
+class ApplicationJobs(HttpScheduler):
     traits = Traits(
-        reservations_reach="this machine",
-        time_to_show=30,
-        has_boxes=True,
+        claims_seen_by="this machine",
+        max_lag=30,
+        has_checkboxes=True,
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
@@ -63,7 +65,7 @@ class ApplicationJobs(HttpSystem):
         # A template is listed once for each of its versions.
         yield from {job.name: job for job in self._odata.rows(path, template)}.values()
 
-    def snapshot(self, name: str) -> Snapshot:
+    def list_job(self, name: str) -> Listing:
         _check_length(job_name=name)
         taken, claims = self._client.timer.now(), []
         # A rival gives its claim up once its run is listed, so the claims are read first.
@@ -76,40 +78,40 @@ class ApplicationJobs(HttpSystem):
             known = list(self.jobs())
             if all(job.name != name for job in known):
                 raise no_such_job(name, self.host, known)
-        return Snapshot(
+        return Listing(
             job=Job(id=name, name=name),
             now=self._client.server_time(taken),
-            taken=taken,
+            requested_at=taken,
             runs=tuple(row.run for row in rows if not row.awaited),
-            reservations=tuple(claims),
+            claims=tuple(claims),
             recurring=tuple(replies.one_for_each_series([row for row in rows if row.awaited])),
-            listing=rows,
+            rows=rows,
         )
 
-    def with_states(
+    def fetch_runs(
         self,
-        snapshot: Snapshot,
+        listing: Listing,
         *,
         launch: str | None = None,
         key: str | None = None,
         latest: int = 3,
         live: bool = True,
-    ) -> Snapshot:
+    ) -> Listing:
         """The listing has them all."""
-        return snapshot
+        return listing
 
-    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
+    def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
         """Somebody's manual run may be a test, so only a series is a source unless it is named."""
-        rows: list[replies.Row] = snapshot.listing
-        if wanted == sources.LAST:
+        rows: list[replies.Row] = listing.rows
+        if wanted == base.LAST:
             raise Invalid(copy_data_from=f"{wanted} does not apply to this system; give an id")
         if wanted:
-            ids = {each.id for each in sources.named([row.schedule() for row in rows], wanted)}
+            ids = {each.id for each in base.named([row.schedule() for row in rows], wanted)}
             return replies.one_for_each_series([row for row in rows if row.run.id in ids])
         series = replies.one_for_each_series([row for row in rows if row.series])
-        return list(filter(sources.is_the_jobs_own, series))
+        return list(filter(base.is_the_jobs_own, series))
 
-    def parameters_of(self, schedule: Schedule) -> job_data.Data | None:
+    def data_of(self, schedule: Schedule) -> job_data.Data | None:
         def entry(row: Any) -> tuple[tuple[int, str], dict[str, str]]:
             parts = ("Sign", "Option", "Low", "High")
             span = {part.upper(): str(row[part]) for part in parts if row[part]}
@@ -134,41 +136,39 @@ class ApplicationJobs(HttpSystem):
         job_data.check_size(call("JobSchedule", longest | {"JobText": " " * markers.LIMIT}))
         return parameters
 
-    def check_parameters(self, job: Job, parameters: str | None) -> list[str]:
+    def preview(self, job: Job, text: str | None) -> str | None:
         def verdict(result: Any) -> tuple[bool, bool, str]:
             yes, words = (True, "true", "X"), str(result.get("ErrMessages") or "")
             return result["SuccessfulInd"] in yes, result.get("ChangedInd") in yes, words
 
         # SAP's manual calls JobParameterValues mandatory here.
-        arguments = self._arguments(job.name, parameters) | {"JobParameterValues": ""}
+        arguments = self._arguments(job.name, text) | {"JobParameterValues": ""}
         path = call("JobScheduleCheck", arguments)
         accepted, changed, words = self._client.with_retries(lambda: self._post(path, verdict))
         said = excerpt(self._client.secrets.hide(words), 500).rstrip(".")
         if not accepted:
             raise Invalid(parameters=f"SAP refuses them: {said}")
-        warnings = [f"SAP accepts the parameters, but says: {said}."] if said else []
-        return warnings + ["SAP would change the parameters before it runs the job."] * changed
+        if said:
+            self._log.warn(f"SAP accepts the parameters, but says: {said}.")
+        if changed:
+            self._log.warn("SAP would change the parameters before it runs the job.")
+        return text
 
-    def as_started(self, parameters: str | None) -> str | None:
-        return parameters
-
-    def reserve(
-        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
-    ) -> Reservation | None:
+    def add_claim(
+        self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None
+    ) -> Claim | None:
         try:
             self._claims(job.name).add(wanted)
         except Failure as failure:
-            self.traits = replace(self.traits, reservations_reach="nobody")
+            self.traits = replace(self.traits, claims_seen_by="nobody")
             self._client.warn(failure.explain("A launch that begins now may start the job too."))
             return None
         return wanted
 
-    def discard(self, job: Job, reservation: Reservation) -> None:
-        self._claims(job.name).remove(reservation)
+    def delete_claim(self, job: Job, claim: Claim) -> None:
+        self._claims(job.name).remove(claim)
 
-    def start(
-        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
-    ) -> Run:
+    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
         def parse(result: Any) -> str:
             reply = StatusReply.model_validate(result)
             if reply.job_name and reply.job_run_count:
@@ -214,7 +214,7 @@ class ApplicationJobs(HttpSystem):
         until_found(lambda: self._client.with_retries(cancel_if_unstarted), settle, timer)
         after = self.poll(run)
         if asked and not after:  # One reply without it does not show that it was deleted.
-            listed = self.snapshot(str(run.job_id)).runs
+            listed = self.list_job(str(run.job_id)).runs
             after = next((each for each in listed if each.id == run.id), None) or self.poll(run)
         if asked and not after:
             return replace(run, state=State.WITHDRAWN, gone=True)
@@ -231,7 +231,7 @@ class ApplicationJobs(HttpSystem):
         return self._odata.get(path, lambda row: replies.with_log(run, row))
 
     def observe(self) -> Observer:
-        from .observer import ApplicationJobsObserver
+        from ..observers import ApplicationJobsObserver
 
         return ApplicationJobsObserver(self._client, self._odata)
 
@@ -245,7 +245,7 @@ class ApplicationJobs(HttpSystem):
             return False
         return True
 
-    def _claims(self, template: str) -> ClaimFile:
+    def _claims(self, template: str) -> "ClaimFile":
         return ClaimFile(self._base_url, template, self._client.timer)
 
     def _post(self, path: str, read: Callable[[Any], T]) -> T:
@@ -273,3 +273,55 @@ def _check_length(**names: str) -> None:
         if abap_parameters.length(name) > _NAME_LIMIT:
             cause = f"is longer than SAP's {_NAME_LIMIT} characters; give the id, not the text"
             raise Invalid(**{field: cause})
+
+
+_TIME_LIMIT = 5
+
+
+class ClaimFile:
+    """The claims on one template of one system and client. Each method may raise Failure."""
+
+    def __init__(self, base_url: str, template: str, timer: Timer) -> None:
+        address = urlsplit(base_url)
+        client = parse_qs(address.query).get("sap-client", [""])[0]
+        self._name = markers.digest(f"{address.netloc} {client} {template}", 32)
+        self._timer = timer
+
+    def read(self) -> list[Claim]:
+        return self._use(None)
+
+    def add(self, claim: Claim) -> None:
+        self._use(lambda claims: [*claims, claim])
+
+    def remove(self, claim: Claim) -> None:
+        self._use(lambda claims: [each for each in claims if each.owner != claim.owner])
+
+    def _use(self, change: Callable[[list[Claim]], list[Claim]] | None) -> list[Claim]:
+        try:
+            path = Path.home() / ".hana-xsa-task" / "claims" / self._name
+        except RuntimeError:
+            what = "This user has no home folder for the claim file."
+            raise Failure(what, "Set HOME to a folder that it can write.") from None
+        try:
+            return self._timer.call(lambda: _under_lock(path, change), _TIME_LIMIT)
+        except (OSError, RuntimeError, Overdue) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise Failure(f"The claim file in ~/.hana-xsa-task cannot be used ({cause}).") from None
+
+
+def _under_lock(path: Path, change: Callable[[list[Claim]], list[Claim]] | None) -> list[Claim]:
+    if not change and not path.exists():
+        return []
+    from filelock import FileLock
+
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock"), timeout=_TIME_LIMIT - 1, poll_interval=0.005):
+        lines = path.read_text("ascii", "replace").splitlines() if path.exists() else []
+        claims = [claim for line in lines if (claim := markers.claim_in(line, path.name))]
+        if change and (claims := change(claims)):
+            # Replaced in one step, so that a kill cannot take the claims of others with it.
+            path.with_suffix(".new").write_text("\n".join(map(markers.of_claim, claims)), "ascii")
+            path.with_suffix(".new").replace(path)
+        elif change:
+            path.unlink(missing_ok=True)
+        return claims

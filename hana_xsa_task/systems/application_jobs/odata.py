@@ -1,16 +1,16 @@
 """OData V2 as SAP speaks it: quoted parameters, pages, and calls of any length."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from email import message_from_bytes
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from ...model.errors import Failure
 from ...transport.client import Client
-from ...transport.failures import Refused
-from ...transport.wire import Reply
+from ...transport.wire import Refused, Reply
 from ..abap_web import AbapWeb
-from . import batch
 
 T = TypeVar("T")
 
@@ -35,11 +35,11 @@ class OData:
         self._client = client
         self._web = AbapWeb(client, ROOT)
 
-    def get(self, path: str, read: Callable[[Any], T], patience: float | None = None) -> T:
-        return self._get(path, partial(_single, read), patience)
+    def get(self, path: str, read: Callable[[Any], T], timeout: float | None = None) -> T:
+        return self._get(path, partial(_single, read), timeout)
 
     def rows(
-        self, path: str, read: Callable[[Any], T], patience: float | None = None
+        self, path: str, read: Callable[[Any], T], timeout: float | None = None
     ) -> Iterator[T]:
         def page(reply: Any) -> tuple[list[T], str]:
             return list(map(read, reply["d"]["results"])), str(reply["d"].get("__next") or "")
@@ -47,7 +47,7 @@ class OData:
         followed, empty = set(), 0
         while path not in followed:
             followed.add(path)
-            rows, link = self._get(path, page, patience)
+            rows, link = self._get(path, page, timeout)
             yield from rows
             # A server that filters after it has cut the pages leaves some of them empty.
             empty = 0 if rows else empty + 1
@@ -67,12 +67,12 @@ class OData:
     def close(self) -> None:
         self._web.close()
 
-    def _get(self, path: str, read: Callable[[Any], T], patience: float | None) -> T:
-        return self._client.with_retries(lambda: self._parse(self._web.get(path), read), patience)
+    def _get(self, path: str, read: Callable[[Any], T], timeout: float | None) -> T:
+        return self._client.with_retries(lambda: self._parse(self._web.get(path), read), timeout)
 
     def _in_batch(self, path: str) -> Reply:
-        outer = self._web.post(f"{ROOT}$batch", batch.pack(path.removeprefix(ROOT)), batch.HEADERS)
-        return batch.unpack(self._client.accept(outer)) or outer
+        outer = self._web.post(f"{ROOT}$batch", pack(path.removeprefix(ROOT)), HEADERS)
+        return unpack(self._client.accept(outer)) or outer
 
     def _parse(self, reply: Reply, read: Callable[[Any], T]) -> T:
         try:
@@ -97,3 +97,43 @@ def _single(read: Callable[[Any], T], reply: Any) -> T:
     """The service puts one result flat under `d`; SAP's examples put it in a list."""
     [result] = reply["d"]["results"] if "results" in reply["d"] else [reply["d"]]
     return read(result)
+
+
+HEADERS = {"Content-Type": "multipart/mixed; boundary=batch", "Accept": "multipart/mixed"}
+
+
+def pack(call: str) -> str:
+    """One POST, relative to the service's root. It is percent-encoded, so it holds no boundary."""
+    lines = [
+        "--batch",
+        "Content-Type: multipart/mixed; boundary=changeset",
+        "",
+        "--changeset",
+        "Content-Type: application/http",
+        "Content-Transfer-Encoding: binary",
+        "",
+        f"POST {call} HTTP/1.1",
+        "Accept: application/json",
+        "Content-Type: application/json",
+        "",
+        "",
+        "--changeset--",
+        "",
+        "--batch--",
+        "",
+    ]
+    return "\r\n".join(lines)
+
+
+def unpack(outer: Reply) -> Reply | None:
+    """The reply to that POST. None unless there is exactly one."""
+    head = f"Content-Type: {outer.headers.get('content-type', '')}\r\n\r\n".encode()
+    parts = message_from_bytes(head + outer.body).walk()
+    match [p.get_payload(decode=True) for p in parts if p.get_content_type() == "application/http"]:
+        case [bytes(text)] if found := re.match(rb"HTTP/1\.\d (\d{3}).*\n((?:.+\n)*?)\r?\n", text):
+            fields = message_from_bytes(found[2]).items()
+            headers = {name.lower(): str(value) for name, value in fields}
+            if "charset" not in headers.get("content-type", "").lower():
+                headers["content-type"] = outer.headers.get("content-type", "")  # For its charset.
+            return Reply(int(found[1]), headers, text[found.end() :])
+    return None

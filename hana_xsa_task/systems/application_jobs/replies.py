@@ -26,9 +26,9 @@ STATUSES = {
     "A": (State.FAILED, "failed"),
     "C": (State.FAILED, "cancelled"),
     "U": (State.FAILED, "user error"),
-    "K": (State.UNKNOWN, "skipped"),
-    "D": (State.UNKNOWN, "deleted"),
-    "X": (State.UNKNOWN, "unknown"),
+    "K": (State.RESULT_UNKNOWN, "skipped"),
+    "D": (State.RESULT_UNKNOWN, "deleted"),
+    "X": (State.RESULT_UNKNOWN, "unknown"),
 }
 _ERROR_TYPES = ("E", "A", "X")
 
@@ -107,7 +107,7 @@ def row(document: Any) -> Row:
     run = Run(
         job_id=header.job_template_name,
         schedule_id=f"{header.job_name}/{header.job_run_count}",
-        state=State.UNREAD,
+        state=State.NOT_FETCHED,
         attempt=markers.attempt_in(header.job_text or ""),
         description=header.job_text or "",
         due=header.job_planned_start_date_time,
@@ -133,7 +133,7 @@ def one_for_each_series(rows: list[Row]) -> list[Schedule]:
 
 
 def with_status(run: Run, status: str | None) -> Run:
-    state, words = STATUSES.get(status or "", (State.UNREADABLE, "not known"))
+    state, words = STATUSES.get(status or "", (State.UNRECOGNISED_STATUS, "not known"))
     return replace(
         run,
         run_id=run.schedule_id,

@@ -7,29 +7,29 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
+from ...model import data as job_data
 from ...model.errors import Failure
-from ...model.runs import Attempt, Job, Place, Reservation, Run, Schedule, Snapshot, State
+from ...model.runs import Attempt, Claim, Job, Listing, QueueEntry, Run, Schedule, State
 from ...model.scheduler import Observer, Traits
-from ...output.text import stamp
-from ...settings import data as job_data
 from ...settings.fields import Connection, Fields
+from ...text import stamp
 from ...timing.timer import Interrupted, Overdue
 from ...transport.client import Client
-from .. import markers, sources
-from ..http_system import HttpSystem
-from .reader import TIME_TO_SHOW, Reader
-from .records import Record, snapshot_of
+from .. import base, markers
+from ..base import HttpScheduler
+from .reader import MAX_LAG, Reader
+from .replies import Record, listing_of
 from .routes import Routes
 
 _DAY = 86400
 _LOG_RETENTION = 15 * _DAY
 
 
-class JobScheduler(HttpSystem):
+class JobScheduler(HttpScheduler):
     traits = Traits(
-        reservations_reach="everyone",
-        time_to_show=TIME_TO_SHOW,
-        has_boxes=False,
+        claims_seen_by="everyone",
+        max_lag=MAX_LAG,
+        has_checkboxes=False,
         launch_key=markers.launch_key,
         digest=markers.digest,
         key_digest=markers.key_digest,
@@ -50,37 +50,34 @@ class JobScheduler(HttpSystem):
     def jobs(self) -> Iterator[Job]:
         return self._routes.jobs()
 
-    def snapshot(self, name: str) -> Snapshot:
+    def list_job(self, name: str) -> Listing:
         taken = self._client.timer.now()
         job, records = self._routes.job(name)
-        return snapshot_of(job, records, self._client.server_time(taken), taken)
+        return listing_of(job, records, self._client.server_time(taken), taken)
 
-    def with_states(
+    def fetch_runs(
         self,
-        snapshot: Snapshot,
+        listing: Listing,
         *,
         launch: str | None = None,
         key: str | None = None,
         latest: int = 3,
         live: bool = True,
-    ) -> Snapshot:
-        return self._readers[snapshot.job.id].with_states(snapshot, launch, key, latest, live)
+    ) -> Listing:
+        return self._readers[listing.job.id].fetch_runs(listing, launch, key, latest, live)
 
-    def with_states_since(self, snapshot: Snapshot, since: float, *, latest: int) -> Snapshot:
-        return self._readers[snapshot.job.id].with_states_since(snapshot, since, latest)
+    def fetch_runs_since(self, listing: Listing, since: float, *, latest: int) -> Listing:
+        return self._readers[listing.job.id].fetch_runs_since(listing, since, latest)
 
-    def data_sources(self, snapshot: Snapshot, wanted: str | None) -> list[Schedule]:
-        if wanted and wanted != sources.LAST:
-            return sources.named(snapshot.listing, wanted)
-        own = list(filter(sources.is_the_jobs_own, snapshot.listing))
+    def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
+        if wanted and wanted != base.LAST:
+            return base.named(listing.rows, wanted)
+        own = list(filter(base.is_the_jobs_own, listing.rows))
         return own[-1:] if wanted else own
 
-    def parameters_of(self, schedule: Schedule) -> job_data.Data | None:
+    def data_of(self, schedule: Schedule) -> job_data.Data | None:
         text = schedule.data if isinstance(schedule.data, str) else job_data.dump(schedule.data)
         return None if text.strip() in ("", "null") else job_data.parse(text)
-
-    def split(self, data: job_data.Data) -> job_data.Steps:
-        return {1: data}
 
     def encode(self, steps: job_data.Steps) -> str | None:
         if not steps:
@@ -89,23 +86,19 @@ class JobScheduler(HttpSystem):
         job_data.check_size(_start_request("x" * markers.LIMIT, parameters))
         return parameters
 
-    def reserve(
-        self, job: Job, wanted: Reservation, attempt: Attempt, parameters: str | None
-    ) -> Reservation:
+    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None) -> Claim:
         return replace(wanted, id=self._add_inert(job, markers.of_claim(wanted)))
 
-    def discard(self, job: Job, reservation: Reservation) -> None:
-        self._routes.delete(job.id, reservation.id, patience=self._request_timeout)
+    def delete_claim(self, job: Job, claim: Claim) -> None:
+        self._routes.delete(job.id, claim.id, timeout=self._request_timeout)
 
-    def add_place(self, job: Job, place: Place) -> Place:
-        return replace(place, id=self._add_inert(job, markers.of_place(place)))
+    def add_queue_entry(self, job: Job, place: QueueEntry) -> QueueEntry:
+        return replace(place, id=self._add_inert(job, markers.of_queue_entry(place)))
 
-    def remove_place(self, job: Job, place: Place) -> None:
-        self._routes.delete(job.id, place.id, patience=self._request_timeout)
+    def delete_queue_entry(self, job: Job, place: QueueEntry) -> None:
+        self._routes.delete(job.id, place.id, timeout=self._request_timeout)
 
-    def start(
-        self, job: Job, attempt: Attempt, parameters: str | None, reservation: Reservation | None
-    ) -> Run:
+    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
         description = markers.of_attempt(attempt)
         record = self._routes.add(job, _start_request(description, parameters))
         return replace(record, description=description, attempt=attempt, active=True, logs=()).run()
@@ -149,20 +142,20 @@ class JobScheduler(HttpSystem):
         return is_interval and (due is None or due <= self.now())
 
     def observe(self) -> Observer:
-        from .observer import JobSchedulerObserver
+        from ..observers import JobSchedulerObserver
 
         return JobSchedulerObserver(self._client)
 
-    def leftovers(self, snapshot: Snapshot, older_than: float) -> list[list[Schedule]]:
+    def leftovers(self, listing: Listing, older_than: float) -> list[list[Schedule]]:
         """A launch's latest attempt goes last, or a re-run could take an earlier one for it."""
-        before, records = snapshot.now - older_than, {each.id: each for each in snapshot.listing}
-        marks: list[Reservation | Place] = [*snapshot.reservations, *snapshot.places]
+        before, records = listing.now - older_than, {each.id: each for each in listing.rows}
+        marks: list[Claim | QueueEntry] = [*listing.claims, *listing.queue]
         expired = [[records[mark.id]] for mark in marks if mark.until < before]
         launches: dict[str, list[Schedule]] = {}
-        for attempt, run in sorted(snapshot.attempts, key=lambda pair: pair[0].number):
+        for attempt, run in sorted(listing.attempts, key=lambda pair: pair[0].number):
             launches.setdefault(attempt.launch, []).append(records[run.id])
 
-        young = {run.id for attempt, run in snapshot.attempts if attempt.time > before}
+        young = {run.id for attempt, run in listing.attempts if attempt.time > before}
         return [
             list(takewhile(lambda record: not record.active and record.id not in young, each))
             for each in [*expired, *launches.values()]

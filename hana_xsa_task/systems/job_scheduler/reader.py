@@ -5,21 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...model.errors import Failure, Outage
-from ...model.runs import Snapshot, conflict
-from ...output.text import ref, span
+from ...model.result import Code
+from ...model.runs import Listing, keys_conflict
+from ...text import ref, span
 from ...timing.retries import until_found
 from ...timing.timer import Overdue
 from ...transport.client import Client
-from ...transport.failures import TooLarge
+from ...transport.wire import TooLarge
 from .. import markers
-from .records import Record, snapshot_of
+from .replies import Record, listing_of
 from .routes import Routes
 
-TIME_TO_SHOW = 30
+MAX_LAG = 30
 """How long after it has begun a run may still be missing from its schedule's logs."""
 _DAY = 86400
 # How long a schedule of its own is asked again when the scheduler answers 500 for it.
-_PATIENCE_WITH_OLD, _PATIENCE_WITH_RECENT = 20, 120
+_TIMEOUT_WITH_OLD, _TIMEOUT_WITH_RECENT = 20, 120
 # A listing tells only when a run began. So many that began before a moment may have ended after it.
 _BEGUN_EARLIER = 3
 
@@ -41,79 +42,83 @@ class Reader:
         self._moved_at: dict[str, float] = {}
         self._read_at: dict[str, float] = {}
 
-    def with_states(
+    def fetch_runs(
         self,
-        snapshot: Snapshot,
+        listing: Listing,
         launch: str | None,
         key: str | None,
         latest: int,
         live: bool,
         also: Collection[str] = (),
-    ) -> Snapshot:
-        own = {run.id for run in snapshot.runs_of_latest(launch)}
-        lanes = self._lanes(snapshot, key) if live else [[run.id for _, run in snapshot.attempts]]
-        wanted = own | set(also) | self._worth_reading(snapshot, key, latest, live)
+    ) -> Listing:
+        own = {run.id for run in listing.runs_of_latest(launch)}
+        lanes = self._lanes(listing, key) if live else [[run.id for _, run in listing.attempts]]
+        wanted = own | set(also) | self._worth_reading(listing, key, latest, live)
         wanted |= {id for lane in lanes for id in lane[::-1][:latest]}
         last = own | {id for lane in lanes for id in lane[-1:]}
 
         def current(listed: Record) -> Record:
             if launch is None:  # An operator's look decides nothing, so it has no doubts.
-                return self._current(listed, snapshot.now, deciding=False)
+                return self._current(listed, listing.now, deciding=False)
             if not live and listed.id not in own:
                 return self._for_pacing(listed)
-            record = self._current(listed, snapshot.now, deciding=bool(launch))
+            record = self._current(listed, listing.now, deciding=bool(launch))
             if listed.id not in own:  # Nobody is shown these logs.
                 record = replace(
                     record, logs=tuple(replace(r, log=(), error="") for r in record.logs or ())
                 )
-            doubtful = _may_have_fired(record, snapshot.now, is_last=listed.id in last)
+            doubtful = _may_have_fired(record, listing.now, is_last=listed.id in last)
             doubtful |= record.is_silent and (listed.id in own or listed.id in self._watched)
             return self.judged(record, doubtful=doubtful)
 
-        chosen = [record for record in snapshot.listing if record.id in wanted]
-        read = list(self._client.each(current, chosen))
+        chosen = [record for record in listing.rows if record.id in wanted]
+        read = list(self._client.in_parallel(current, chosen))
         for record in filter(lambda record: record.unreadable, read):
             cause = record.unreadable.partition(" Tried for")[0]
-            self._client.warn(f"The runs of schedule {record.id} are not known: {cause}", last=True)
+            self._client.warn(
+                f"The runs of schedule {record.id} are not known: {cause}",
+                Code.OTHER_RUNS_NOT_CHECKED,
+                in_last_line=True,
+            )
         fresh = {listed.id: record for listed, record in zip(chosen, read, strict=True)}
-        records = [fresh.get(listed.id, listed) for listed in snapshot.listing]
-        return snapshot_of(snapshot.job, records, snapshot.now, snapshot.taken)
+        records = [fresh.get(listed.id, listed) for listed in listing.rows]
+        return listing_of(listing.job, records, listing.now, listing.requested_at)
 
-    def with_states_since(self, snapshot: Snapshot, since: float, latest: int) -> Snapshot:
+    def fetch_runs_since(self, listing: Listing, since: float, latest: int) -> Listing:
         """Read every schedule that was due at `since` or later, and each overlap key's latest."""
-        soon = snapshot.now + _DAY / 24
-        starts = [each for each in snapshot.listing if not (each.claim or each.place)]
+        soon = listing.now + _DAY / 24
+        starts = [each for each in listing.rows if not (each.claim or each.queue_entry)]
         recent = {each.id for each in starts if since <= (each.time or 0) <= soon}
-        lanes = self._lanes(snapshot, None)
+        lanes = self._lanes(listing, None)
         earlier = [[id for id in lane if id not in recent][-_BEGUN_EARLIER:] for lane in lanes]
-        read = self.with_states(snapshot, None, None, latest, True, recent.union(*earlier))
+        read = self.fetch_runs(listing, None, None, latest, True, recent.union(*earlier))
         # Any other start of ours is only read for its duration, which nobody will miss.
         decisive = recent.union(*(lane[-1:] for lane in lanes))
         incomplete = any(
             each.active or not each.attempt or each.id in decisive
-            for each in read.listing
+            for each in read.rows
             if each.unreadable or each.missing
         )
         return replace(read, incomplete=incomplete)
 
-    def _lanes(self, snapshot: Snapshot, key: str | None) -> list[list[str]]:
+    def _lanes(self, listing: Listing, key: str | None) -> list[list[str]]:
         """The ids of this tool's starts, oldest first, for each key that conflicts with `key`."""
         lanes: dict[str | None, list[str]] = {}
-        for attempt, run in snapshot.attempts:
-            recent = attempt.time > snapshot.now - self._reach
+        for attempt, run in listing.attempts:
+            recent = attempt.time > listing.now - self._reach
             if attempt.key in (key, None) or (key is None and recent):
                 lanes.setdefault(attempt.key, []).append(run.id)
         return list(lanes.values())
 
     def _worth_reading(
-        self, snapshot: Snapshot, key: str | None, latest: int, live: bool
+        self, listing: Listing, key: str | None, latest: int, live: bool
     ) -> set[str]:
         """What may be live or is recent, beside this tool's latest starts."""
         records: list[Record] = [
             record
-            for record in snapshot.listing
-            if not (record.claim or record.place)
-            if conflict(key, record.attempt.key if record.attempt else None)
+            for record in listing.rows
+            if not (record.claim or record.queue_entry)
+            if keys_conflict(key, record.attempt.key if record.attempt else None)
         ]
         others = [record for record in records if not (record.recurrence or record.attempt)]
         if live:
@@ -124,7 +129,7 @@ class Reader:
         if not latest:
             return self._watched - recurring
         unfinished = {id for id, record in self._known.items() if _is_under_way(record)}
-        recent = {record.id for record in _latest(others, latest, snapshot.now)}
+        recent = {record.id for record in _latest(others, latest, listing.now)}
         return self._watched | unfinished | recurring | recent
 
     def judged(self, record: Record, *, doubtful: bool) -> Record:
@@ -132,7 +137,7 @@ class Reader:
         now = self._client.timer.now()
         if doubtful or record.missing:
             since = self._doubted_since.setdefault(record.id, now)
-            record = replace(record, unconfirmed=now - since < TIME_TO_SHOW)
+            record = replace(record, unconfirmed=now - since < MAX_LAG)
         else:
             self._doubted_since.pop(record.id, None)
         self._known[record.id] = record
@@ -149,7 +154,7 @@ class Reader:
         def attempt() -> Record | None:
             try:
                 try:
-                    found = self._routes.read(listed, patience=0)
+                    found = self._routes.read(listed, timeout=0)
                 except Outage as outage:
                     if outage.status == 500:
                         failures.append(outage)
@@ -160,18 +165,18 @@ class Reader:
             return found or replace(listed, logs=(), missing=True)
 
         recent = listed.active or now - (listed.time or 0) < _DAY
-        patience = _PATIENCE_WITH_RECENT if deciding and recent else _PATIENCE_WITH_OLD
+        timeout = _TIMEOUT_WITH_RECENT if deciding and recent else _TIMEOUT_WITH_OLD
         if (before := self._known.get(listed.id)) and before.unreadable:
-            patience = 0
-        if record := until_found(attempt, min(patience, self._outage_timeout), timer):
+            timeout = 0
+        if record := until_found(attempt, min(timeout, self._outage_timeout), timer):
             return record
-        if deciding and recent and self._outage_timeout < patience:
+        if deciding and recent and self._outage_timeout < timeout:
             cause = failures[-1].what.partition(" Tried for")[0]
             raise Outage(
                 f"Schedule {listed.id} cannot be read, and may have a live run: {cause}",
-                f"Re-run later, or set {ref('outage_timeout')} to {span(patience)} or more, "
+                f"Re-run later, or set {ref('outage_timeout')} to {span(timeout)} or more, "
                 "after which that schedule is passed over.",
-                unclear=True,
+                may_have_taken_effect=True,
             )
         return replace(listed, logs=(), unreadable=failures[-1].what)
 
@@ -195,7 +200,7 @@ class Reader:
             return not (listed.active or before.is_silent)
         if not listed.active and listed.id not in self._watched:
             return True
-        quiet = self._read_at.get(listed.id, 0) - self._moved_at[listed.id] >= TIME_TO_SHOW
+        quiet = self._read_at.get(listed.id, 0) - self._moved_at[listed.id] >= MAX_LAG
         return quiet and (not listed.active or listed.due is not None)
 
     def _for_pacing(self, listed: Record) -> Record:
@@ -203,7 +208,7 @@ class Reader:
         if listed.id not in self._known:
             self._known[listed.id] = replace(listed, missing=True)
             with suppress(Failure, Overdue), self._client.timer.at_most(2):
-                self._known[listed.id] = self._routes.read(listed, patience=0) or listed
+                self._known[listed.id] = self._routes.read(listed, timeout=0) or listed
         return replace(listed, logs=self._known[listed.id].logs)
 
 
@@ -216,7 +221,7 @@ def _may_have_fired(record: Record, now: float, *, is_last: bool) -> bool:
     if record.active or record.begun or record.recurrence or record.unreadable:
         return False
     if markers.is_withdrawn(record.description):
-        recent = now - record.changed < TIME_TO_SHOW if record.changed else True
+        recent = now - record.changed < MAX_LAG if record.changed else True
         return is_last and recent
     age = now - (record.time or 0)
     return age < _DAY if record.attempt else 0 <= age < _DAY / 24

@@ -1,6 +1,7 @@
 """The Job Scheduler's replies. Strict about what decides a verdict, lenient about the rest."""
 
 import json
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Annotated, Any
 
@@ -8,9 +9,132 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from ...model.result import LogLine
-from ...model.runs import Job, Run, State
+from ...model.runs import Attempt, Claim, Job, Listing, QueueEntry, Run, Schedule, State
 from .. import markers
-from .records import Record
+
+_GRACE = 60
+_MOST_LOGS = 200  # The scheduler sends no more for one schedule.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Record(Schedule):
+    """A schedule as the scheduler keeps it. `logs` is None until they have been read."""
+
+    expires: float | None = None
+    changed: float | None = None
+    attempt: Attempt | None = None
+    claim: Claim | None = None
+    queue_entry: QueueEntry | None = None
+    logs: tuple[Run, ...] | None = None  # Oldest first.
+    missing: bool = False
+    """It is listed, but the read did not find it."""
+    unreadable: str = ""
+    """Why its logs cannot be had."""
+    unconfirmed: bool = False
+    """It shows no run, but one may still show."""
+
+    @property
+    def time(self) -> float | None:
+        """When a one-time schedule was due, by the best record there is."""
+        return self.attempt.time if self.attempt else self.due or self.changed
+
+    @property
+    def begun(self) -> list[Run]:
+        return [entry for entry in self.logs or () if entry.state is not State.PENDING]
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it is over with no word of a run: fired a moment ago, expired or switched off."""
+        return not (
+            self.active or self.begun or self.recurrence or markers.is_withdrawn(self.description)
+        )
+
+    def runs(self) -> list[Run]:
+        if self.recurrence:
+            return [self._own(entry) for entry in self.begun] or [self.run()] * self.unconfirmed
+        return [] if self.claim or self.queue_entry else [self.run()]
+
+    def run(self) -> Run:
+        """A one-time schedule as one run, however many records of it the scheduler has."""
+        if begun := self.begun:
+            return self._own(_merged(begun))
+        reason = ""
+        if self.logs is None:
+            state = State.NOT_FETCHED
+        elif self.unconfirmed:
+            state = State.NOT_VISIBLE_YET
+        elif self.unreadable and not self.active:
+            state, reason = State.RESULT_UNKNOWN, f"The log of schedule {self.id} cannot be read"
+        elif self.is_silent or (self.recurrence and not self.active):
+            state = State.RESULT_UNKNOWN
+            reason = (
+                f"Schedule {self.id} is inactive and shows no run: its log may have expired, "
+                "or somebody switched it off"
+            )
+        else:
+            state = State.PENDING if self.active else State.WITHDRAWN
+        if self.logs:
+            return self._own(replace(self.logs[-1], state=state, reason=reason))
+        return Run(
+            job_id=self.job_id,
+            schedule_id=self.id,
+            state=state,
+            reason=reason,
+            attempt=self.attempt,
+            recurrence=self.recurrence,
+            description=self.description,
+            due=self.due or self.changed,
+            expires=self.expires,
+        )
+
+    def _own(self, entry: Run) -> Run:
+        return replace(
+            entry,
+            attempt=self.attempt,
+            recurrence=self.recurrence,
+            description=self.description,
+            due=self.due,
+            expires=self.expires,
+        )
+
+
+def listing_of(job: Job, records: list[Record], now: float, taken: float) -> Listing:
+    cut = [run for each in records if len(each.logs or ()) >= _MOST_LOGS for run in each.begun[:1]]
+    return Listing(
+        job=job,
+        now=now,
+        requested_at=taken,
+        runs=tuple(run for record in records for run in record.runs()),
+        claims=tuple(record.claim for record in records if record.claim),
+        queue=tuple(record.queue_entry for record in records if record.queue_entry),
+        recurring=tuple(
+            replace(record, will_fire=_will_fire(record, now))
+            for record in records
+            if record.recurrence
+        ),
+        incomplete=any(record.unreadable or record.missing for record in records),
+        cut_at=max((run.order[0] for run in cut), default=None),
+        rows=records,
+    )
+
+
+def _merged(begun: list[Run]) -> Run:
+    last = replace(begun[-1], log=tuple(line for entry in begun for line in entry.log))
+    for state in (State.UNRECOGNISED_STATUS, State.RUNNING):
+        if unfinished := [entry for entry in begun if entry.state is state]:
+            return replace(unfinished[-1], log=last.log)
+    if len({entry.state for entry in begun}) > 1:
+        reason = f"Schedule {last.schedule_id} has several runs, and their results differ"
+        return replace(last, state=State.RESULT_UNKNOWN, reason=reason)
+    return last
+
+
+def _will_fire(record: Record, now: float) -> bool:
+    """A cron date in the past, as people set it to retire a schedule, has no next firing."""
+    queued = any(entry.state is State.PENDING for entry in record.logs or ())
+    ahead = queued if record.due is None else record.due > now - _GRACE
+    return record.active and ahead and (record.expires is None or record.expires > now)
+
 
 _RESULTS = {
     "SUCCESS": State.SUCCEEDED,
@@ -64,9 +188,9 @@ class RunReply(_Reply):
 
     def run(self, job_id: int | str, schedule_id: str) -> Run:
         if self.run_status == "COMPLETED":
-            state = _RESULTS.get(self.run_state, State.UNKNOWN)
+            state = _RESULTS.get(self.run_state, State.RESULT_UNKNOWN)
         else:
-            state = _UNDER_WAY.get(self.run_status, State.UNREADABLE)
+            state = _UNDER_WAY.get(self.run_status, State.UNRECOGNISED_STATUS)
         log = _log(self.run_text)
         # The events' order is not promised, so the one named after the state is preferred.
         told = sorted((line for line in log if line.text), key=lambda x: x.type == self.run_state)
@@ -125,7 +249,7 @@ class ScheduleReply(_Reply):
             data=self.data or None,
             attempt=markers.attempt_in(marker),
             claim=markers.claim_in(marker, self.schedule_id),
-            place=markers.place_in(marker, self.schedule_id),
+            queue_entry=markers.queue_entry_in(marker, self.schedule_id),
             logs=tuple(runs) if with_logs else None,
         )
 

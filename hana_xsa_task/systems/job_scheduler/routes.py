@@ -10,11 +10,10 @@ from urllib.parse import quote
 from ...model.errors import Failure, Unavailable
 from ...model.runs import Job, Schedule
 from ...model.scheduler import no_such_job
+from ...transport.auth import Csrf
 from ...transport.client import Client
-from ...transport.csrf import Csrf
-from ...transport.failures import Refused
-from .records import Record
-from .replies import JobReply, PageReply, ScheduleReply
+from ...transport.wire import Refused
+from .replies import JobReply, PageReply, Record, ScheduleReply
 
 T = TypeVar("T")
 
@@ -41,7 +40,7 @@ class Routes:
             if not fresh or (page.total is not None and offset >= page.total):
                 return
 
-    def job(self, name: str, patience: float | None = None) -> tuple[Job, list[Record]]:
+    def job(self, name: str, timeout: float | None = None) -> tuple[Job, list[Record]]:
         path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
 
         def parse(document: Any) -> tuple[Job, list[Record]]:
@@ -57,12 +56,12 @@ class Routes:
             except Refused as refused:
                 raise self._missing(name, refused) if refused.status == 404 else refused from None
 
-        job, records = self._client.with_retries(fetch, patience)
+        job, records = self._client.with_retries(fetch, timeout)
         if job.name.casefold() != name.casefold():
             raise no_such_job(name, self._client.host, [job])
         return job, records
 
-    def read(self, known: Record, patience: float | None = None) -> Record | None:
+    def read(self, known: Record, timeout: float | None = None) -> Record | None:
         """The schedule with its logs. None if the scheduler does not know it."""
 
         def parse(reply: Any) -> Record:
@@ -79,7 +78,7 @@ class Routes:
 
         try:
             path = f"{_path(known.job_id, known.id)}?displayLogs=true"
-            return self._client.ask("GET", path, parse, patience=patience)
+            return self._client.ask("GET", path, parse, timeout=timeout)
         except Refused as refused:
             if refused.status != 404:
                 raise
@@ -107,15 +106,17 @@ class Routes:
                 self._write("PUT", path, confirm, body)
             except Failure as failure:
                 # A clear refusal of this try says nothing of an earlier one whose reply was lost.
-                was_unclear = failure.unclear = failure.unclear or was_unclear
+                was_unclear = failure.may_have_taken_effect = (
+                    failure.may_have_taken_effect or was_unclear
+                )
                 raise
 
         self._client.with_retries(put)
 
-    def delete(self, job_id: int | str, schedule_id: str, patience: float | None = None) -> None:
+    def delete(self, job_id: int | str, schedule_id: str, timeout: float | None = None) -> None:
         path = _path(job_id, schedule_id)
         try:
-            self._client.with_retries(lambda: self._write("DELETE", path, bool), patience)
+            self._client.with_retries(lambda: self._write("DELETE", path, bool), timeout)
         except Refused as refused:
             if refused.status != 404:
                 raise

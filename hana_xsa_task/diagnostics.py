@@ -1,0 +1,234 @@
+"""Keeping secrets out of the output, also when a server echoes them."""
+
+import base64
+import html
+import json
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from dataclasses import is_dataclass
+from functools import cache, cached_property, partialmethod
+from html.entities import html5
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from .model.errors import Failure, InternalError, Invalid
+from .model.result import Code
+from .text import labelled, printable, stamp
+
+HIDDEN = "***"
+# A shorter secret is hidden only as a whole word, or it would riddle every id and message.
+_DISTINCT = 8
+_WORD = r"(?<![^\W_]){}(?![^\W_])"
+_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}|\\|&[#A-Za-z]")
+# An ASCII letter or digit that is written as an escape, which few encoders do.
+_ESCAPED_LETTER = re.compile(
+    r"(?:%|%25|\\u00|\\x|#[xX]0*)(?:3[0-9]|[46][1-9A-Fa-f]|[57][0-9Aa])"
+    r"|#0*(?:4[89]|5[0-7]|6[5-9]|[78][0-9]|9[07-9]|1[01][0-9]|12[0-2])"
+)
+# Text is often escaped twice, as when a JSON log is a string in a JSON reply.
+_BACKSLASH = r"\\\\{0,3}"
+_AMPERSAND = rf"(?:&|{_BACKSLASH}u0026)(?:amp;)?"
+_SHORT_ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"} | {c: c for c in "/\"'"}
+
+
+class _Secret:
+    """Finds one secret in any mix of plain characters and URL, JSON and HTML escapes."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.longest_word = max(re.split("[^A-Za-z0-9]", text), key=len)
+        """Unless letters are escaped too, a text without this word does not hold the secret."""
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        pattern = "".join(map(_plain_or_escaped, self._text))
+        return re.compile(pattern if len(self._text) >= _DISTINCT else _WORD.format(pattern))
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self._secrets: dict[str, _Secret] = {}
+        self._spellings: list[str] = []
+
+    def add(self, secret: str) -> None:
+        if secret and secret not in self._secrets:
+            secrets = self._secrets | {secret: _Secret(secret)}
+            self._secrets = {each: secrets[each] for each in sorted(secrets, key=len, reverse=True)}
+            self._spellings = sorted({*self._spellings, *_spellings(secret)}, key=len, reverse=True)
+
+    def hide(self, text: str) -> str:
+        for spelling in self._spellings:
+            if len(spelling) >= _DISTINCT:
+                text = text.replace(spelling, HIDDEN)
+            elif spelling in text:
+                text = re.sub(_WORD.format(re.escape(spelling)), HIDDEN, text)
+        if _ESCAPE.search(text):
+            letters_are_escaped = _ESCAPED_LETTER.search(text)
+            for secret in self._secrets.values():
+                if letters_are_escaped or secret.longest_word in text:  # The pattern is slow.
+                    text = secret.pattern.sub(HIDDEN, text)
+        return text
+
+    def hide_in(self, value: Any, hide: Callable[[str], str] | None = None) -> Any:
+        """Any JSON value or dataclass, with the secrets hidden in each of its texts."""
+        if isinstance(value, str):
+            return (hide or self.hide)(value)
+        if isinstance(value, dict):
+            return {key: self.hide_in(item, hide) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self.hide_in(item, hide) for item in value)
+        if is_dataclass(value) and not isinstance(value, type):
+            return type(value)(**self.hide_in(vars(value), hide))
+        return value
+
+
+@cache
+def _plain_or_escaped(character: str) -> str:
+    """Return a pattern for each way to write the character, with hex digits in either case."""
+    code = ord(character)
+    utf8 = character.encode(errors="replace").hex(" ").split()
+    utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    names = [name for name, meaning in html5.items() if meaning == character and ";" in name]
+    entities = [f"#0*{code};", f"#(?i:x0*{code:x});", *names]
+    ways = [
+        "".join(f"%(?:25)?(?i:{byte})" for byte in utf8),
+        "".join(f"{_BACKSLASH}u(?i:{unit})" for unit in utf16),
+        f"{_AMPERSAND}(?:{'|'.join(entities)})",
+    ]
+    if code < 256:
+        ways.append(f"{_BACKSLASH}x(?i:{code:02x})")
+    if character in _SHORT_ESCAPES:
+        ways.append(_BACKSLASH + _SHORT_ESCAPES[character])
+    ways.append({" ": "[ +]", "\\": _BACKSLASH}.get(character, re.escape(character)))
+    return f"(?:{'|'.join(ways)})"
+
+
+def _spellings(secret: str) -> set[str]:
+    raw = secret.encode(errors="replace")
+    found = {
+        secret,
+        raw.decode("latin-1"),
+        raw.hex(),
+        quote(raw),
+        quote(raw, safe=""),
+        quote_plus(raw),
+        html.escape(secret),
+        html.escape(secret, quote=False),
+        html.escape(secret).replace("&#x27;", "&#39;"),
+        repr(secret)[1:-1],
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        base64.b64encode(raw).decode(),
+    }
+    # Inside a longer text, base64 spells the secret in one of three ways, by its offset.
+    for offset in range(3):
+        middle = raw[offset:][: (len(raw) - offset) // 3 * 3]
+        if len(middle) >= 6:
+            found |= {base64.b64encode(middle).decode(), base64.urlsafe_b64encode(middle).decode()}
+    return found
+
+
+_LOGGER = logging.getLogger("hana_xsa_task")
+_LOGGER.addHandler(logging.NullHandler())
+
+
+class Log:
+    """The diagnostics of one launch or session, which calls fields by their `labels`."""
+
+    def __init__(
+        self, labels: Mapping[str, str], on_warning: Callable[[str], object] | None = None
+    ) -> None:
+        self.secrets = Secrets()
+        self.warnings: list[str] = []
+        self.codes: list[str] = []
+        self.for_last_line: list[str] = []
+        self.context: dict[str, object] = {}
+        """What is bound to every diagnostic."""
+        self._labels = labels
+        self._on_warning = on_warning
+
+    def readable(self, message: str) -> str:
+        """A message with its secrets hidden, and its fields named as the reader knows them."""
+        return labelled(self.secrets.hide(message), self._labels)
+
+    def warn(self, message: str, code: Code | None = None, *, in_last_line: bool = False) -> None:
+        """Give a warning, unless it has been given, and keep it and its code for the result."""
+        if (message := self.readable(message)) not in self.warnings:
+            self.warnings.append(message)
+            if code:
+                self.codes.append(code.word)
+            if in_last_line:
+                self.for_last_line.append(message)
+            self.warning(message)
+            if self._on_warning:
+                self._on_warning(message)
+
+    def _write(self, level: int, event: str, **details: Any) -> None:
+        if _LOGGER.isEnabledFor(level):
+            import structlog
+
+            processors: list[Any] = [structlog.processors.format_exc_info, self._render]
+            logger = structlog.stdlib.BoundLogger(_LOGGER, processors, {})
+            logger.bind(**self.context).log(level, event, **details)
+
+    debug = partialmethod(_write, logging.DEBUG)
+    info = partialmethod(_write, logging.INFO)
+    warning = partialmethod(_write, logging.WARNING)
+    error = partialmethod(_write, logging.ERROR)
+
+    def _render(self, _: object, level: str, entry: MutableMapping[str, Any]) -> Any:
+        from structlog.processors import LogfmtRenderer
+
+        shown = {
+            key: value if isinstance(value, int) else self.readable(str(value))
+            for key, value in entry.items()
+            if value is not None
+        }
+        details = LogfmtRenderer()(None, level, {k: v for k, v in shown.items() if k != "event"})
+        return (printable(f"{shown['event']} {details}".rstrip()),), {"extra": {"entry": shown}}
+
+
+@contextmanager
+def catch_all(log: Log) -> Iterator[None]:
+    """Turn a fault of our own into a Failure, so that nobody gets a traceback for a verdict."""
+    try:
+        yield
+    except (Invalid, Failure):
+        raise
+    except Exception as error:
+        log.debug("unexpected error", exc_info=error)
+        raise InternalError(
+            f"An unexpected {type(error).__name__} stopped the task.",
+            "Please report it, with the output at log level DEBUG.",
+            may_have_taken_effect=True,
+        ) from error
+
+
+@contextmanager
+def shown(level: str, write: Callable[[str], None], *, as_json: bool) -> Iterator[None]:
+    """Pass diagnostics from `level` up to `write`. For programs; the library never calls this."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            from structlog.processors import JSONRenderer
+
+            if as_json:
+                head = {"timestamp": stamp(record.created), "level": record.levelname.lower()}
+                write(str(JSONRenderer()(None, "", head | vars(record)["entry"])))
+            else:
+                moment = time.strftime("%H:%M:%S", time.localtime(record.created))
+                write(f"{moment} {record.levelname} {record.getMessage()}")
+
+    handler, before = Handler(), (_LOGGER.level, _LOGGER.propagate)
+    _LOGGER.addHandler(handler)
+    _LOGGER.setLevel(level)
+    _LOGGER.propagate = False
+    try:
+        yield
+    finally:
+        _LOGGER.removeHandler(handler)
+        _LOGGER.setLevel(before[0])
+        _LOGGER.propagate = before[1]

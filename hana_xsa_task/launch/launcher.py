@@ -1,0 +1,236 @@
+"""The calls that a program makes on a launch, each of which ends in a `Result`.
+
+Whatever happens in a call, be it an error, a cancel or the time limit, the launch is stopped in
+good order and cleaned up. Only then is its outcome worked out.
+"""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from signal import SIGINT
+
+from ..diagnostics import catch_all
+from ..model.errors import Failure, Invalid, Outage
+from ..model.result import Result
+from ..model.runs import Listing, Run, State
+from ..timing.retries import until_found
+from ..timing.timer import HostError, Interrupted, Overdue
+from . import detect, follow, outcome
+from .context import Context
+from .decide import is_live
+from .flow import Flow
+from .outcome import Ending
+
+_SECONDS_TO_STOP = 3.5  # An agent kills a task 10 s after it cancels it, and we promise 5.
+_LONGEST_PAUSE_IN_AN_OUTAGE = 15
+_SIGHUP = 1  # Windows has no such signal, and so no name for it.
+
+
+class Launcher:
+    """Runs, resumes or watches one launch, and turns whatever happens into a `Result`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._deadline = context.timer.now() + (context.fields.timeout or math.inf)
+        self._flow: Flow | None = None
+        self._resumed_from: Result | None = None
+        self._follower: follow.Follower | None = None  # The one that `poll` uses.
+        self._polls_failing_since = math.inf
+        self.result: Result | None = None
+        """The result of the latest call."""
+
+    def start(self, *, follow_to_the_end: bool) -> Result:
+        """Start the job or attach to its run. Unless that is followed, the outcome is `started`."""
+
+        def run_the_flow() -> Ending:
+            context, fields = self._context, self._context.fields
+            launch_id = fields.launch_id or os.urandom(8).hex()
+            context.events.add_facts(launch_id=launch_id)
+            self._flow = Flow(context)
+            address = context.system.address
+            context.events.tell("launch", f"Launch {launch_id} of {fields.job_name} on {address}.")
+            return self._flow.run(follow_to_the_end=follow_to_the_end)
+
+        return self._call(run_the_flow)
+
+    def follow(self, *, until_running: bool = False) -> Result:
+        """Follow the run of a launch whose outcome so far is `started`."""
+
+        def find_and_follow() -> Ending:
+            self._find_resumed_run()
+            return follow.to_the_end(self._context, until_running=until_running)
+
+        return self._call(find_and_follow)
+
+    def watch(self, wanted_id: str | None) -> Result:
+        """Follow the run with this run id or schedule id, or of the launch id, or the latest."""
+        return self._call(lambda: _watch(self._context, wanted_id))
+
+    def resume(self, started: Result) -> None:
+        """Go on from the result `started`, perhaps of another process. It makes no request."""
+        self._context.events.restore(started)
+        self._context.state.note_listing(has_attempt=True)
+        self.result = self._resumed_from = started
+
+    def poll(self) -> float | None:
+        """Poll once, and return the seconds until the next poll. None means: call `follow` now."""
+        context, fields, timer = self._context, self._context.fields, self._context.timer
+        timer.restart(self._deadline)
+        try:
+            with catch_all(context.log), timer.at_most(2 * fields.request_timeout):
+                self._follower = self._follower or follow.Follower(context, self._own_run())
+                self._follower.poll()
+                pause = self._follower.next_pause()
+        except (Outage, Overdue) as error:
+            self._polls_failing_since = min(self._polls_failing_since, timer.now())
+            lasted = timer.now() - self._polls_failing_since
+            pause = min(1 + lasted / 2, _LONGEST_PAUSE_IN_AN_OUTAGE)
+            pause = max(pause, error.retry_after if isinstance(error, Outage) else 0)
+            return pause if lasted + pause < fields.outage_timeout else None
+        except (Invalid, Failure, Interrupted):
+            return None
+        self._polls_failing_since = math.inf
+        return pause
+
+    def close(self) -> None:
+        """Delete the launch's claim and queue entry, and close its connections."""
+        self._context.timer.wind_down(_SECONDS_TO_STOP)
+        if self._flow:
+            self._flow.clean_up()
+        if self._context.is_connected:
+            with suppress(Interrupted):
+                self._context.system.close()
+
+    def _call(self, work: Callable[[], Ending]) -> Result:
+        """Do the work, clean up, and only then work out the outcome: cleaning up can change it."""
+        context, host_error = self._context, None
+        context.timer.restart(self._deadline)
+        context.events.add_facts(job_name=context.fields.job_name)
+        try:
+            with catch_all(context.log):
+                ending = work()
+        except Invalid as invalid:
+            ending = self._ending_for_invalid(invalid)
+        except Failure as failure:
+            ending = Ending(failure=failure)
+        except Interrupted as interrupted:
+            ending = self._stop(interrupted.signal)
+        except BaseException as error:  # Ctrl-C, or the host program's way of ending a task.
+            ending, host_error = self._stop(SIGINT), error
+        finally:
+            self.close()
+        verdict = outcome.verdict_of(context, ending)
+        if host_error:  # The caller gets no result, so the verdict goes to the log.
+            context.log.warn(f"{verdict.message} {verdict.command}".rstrip())
+        self.result = context.events.result(verdict, context.state.run, context.state.started_job)
+        if isinstance(host_error, HostError) and host_error.__cause__:
+            raise host_error.__cause__ from None
+        if host_error:
+            raise host_error
+        return self.result
+
+    def _ending_for_invalid(self, invalid: Invalid) -> Ending:
+        if self._resumed_from:  # "Nothing was changed" would hide a job that is running.
+            return Ending(failure=Failure(invalid.explain("")))
+        return Ending(verdict=invalid.verdict())
+
+    def _stop(self, signal: int | None) -> Ending:
+        """Stop the launch on a signal or, if that is None, at its time limit.
+
+        Neither the time limit nor a hang-up aborts a running job.
+        """
+        context, timer = self._context, self._context.timer
+        what_was_done, failure = "", None
+        timer.wind_down(_SECONDS_TO_STOP)
+        try:
+            with catch_all(context.log):
+                self._find_resumed_run()
+                may_abort = context.caller.may_abort and signal not in (None, _SIGHUP)
+                what_was_done = follow.stop(context, may_abort=may_abort)
+                run = context.state.run
+                if signal is None and run and not run.state.under_way:  # It ended just in time.
+                    detect.check_for_other_runs(context, run, 0.9 * (timer.deadline - timer.now()))
+        except Invalid as invalid:
+            failure = Failure(invalid.explain(""))
+        except Failure as error:
+            failure = Failure(error.what)
+        except Interrupted:
+            failure = Failure("Its state could not be read in time.")
+        if signal is not None:
+            timer.cancel.signal = None  # It has been served, and must not end the next call.
+        return Ending(
+            failure=failure, first_sentence=what_was_done, signal=signal, timed_out=signal is None
+        )
+
+    def _own_run(self) -> Run:
+        self._find_resumed_run()
+        assert self._context.state.run
+        return self._context.state.run
+
+    def _find_resumed_run(self) -> None:
+        """Find the run again that another process started, if this launch was resumed."""
+        context, started = self._context, self._resumed_from
+        if not started or context.state.run:
+            return
+        system, id = context.system, started.schedule_id or ""
+
+        def listing_with_run() -> Listing | None:
+            listing = context.list_job()
+            return listing if id in listing.ids else None
+
+        if listed := until_found(listing_with_run, system.traits.max_lag, context.timer):
+            listing = system.fetch_runs(listed, launch=context.launch_key, live=False)
+            run = next(run for run in listing.runs if run.id == id)
+            if started.started_at and not run.started:  # The other process saw it running.
+                run = replace(run, state=State.RUNNING, run_id=started.run_id)
+            context.state.earlier_durations = listing.durations(run.key)
+        else:
+            run = Run(
+                job_id=started.job_id or "", schedule_id=id, state=State.NOT_FETCHED
+            ).as_gone()
+        context.state.note_resumed_run(run, started_it=bool(started.started_job))
+
+
+def _watch(context: Context, wanted_id: str | None) -> Ending:
+    fields, events = context.fields, context.events
+    if wanted_id == "":  # An unset variable must not stand for the latest run.
+        raise Invalid(schedule_id="is empty")
+    events.add_facts(schedule_id=wanted_id, launch_id=fields.launch_id)
+    events.tell("launch", f"Looking for a run of {fields.job_name} on {context.system.address}.")
+    launch = context.launch_key if fields.launch_id else ""
+    listing = context.system.fetch_runs(context.list_job(), launch=launch)
+    events.add_facts(job_id=listing.job.id)
+    if not (run := _run_to_watch(listing, wanted_id, launch)):
+        return Ending(verdict=outcome.nothing_to_watch(fields, wanted_id))
+    context.note_run(run)
+    if not run.attempt or run.attempt.launch != launch:
+        events.add_facts(launch_id=run.attempt.launch if run.attempt else None)
+    events.tell("attached", f"Watching schedule {run.schedule_id}.")
+    context.state.earlier_durations = listing.durations(run.key)
+    return follow.to_the_end(context)
+
+
+def _run_to_watch(listing: Listing, wanted_id: str | None, launch: str) -> Run | None:
+    """Return the run with this id, or the latest of that schedule, of the launch id, or of all."""
+    if not wanted_id and not launch:
+        fetched = [run for run in listing.runs if run.state is not State.NOT_FETCHED]
+        due = [r for r in fetched if r.state is not State.PENDING or is_live(r, listing.now)]
+        return max(due, key=lambda run: run.order, default=None)
+    if not wanted_id:
+        latest = listing.latest_attempt(launch)
+        return latest[1] if latest else None
+    wanted_id = wanted_id.lower()
+    for run in reversed(listing.runs):
+        if wanted_id in (run.schedule_id.lower(), str(run.run_id).lower()):
+            return run
+    for schedule in listing.recurring:  # It has not run yet, so wait for its first run.
+        if schedule.id.lower() == wanted_id:
+            return Run(
+                job_id=schedule.job_id,
+                schedule_id=schedule.id,
+                state=State.PENDING,
+                recurrence=schedule.recurrence,
+            )
+    return None

@@ -1,0 +1,256 @@
+"""Listening to a system's replies for `check`, to learn the habits that SAP leaves open."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from ..model.errors import Failure
+from ..model.runs import Listing
+from ..model.scheduler import Finding
+from ..transport import replies
+from ..transport.client import Client
+from ..transport.replies import http_date, wants_token
+from ..transport.wire import Reply
+from . import markers
+from .abap_jobs.jsonrpc import NOT_ALLOWED, PATH
+from .abap_jobs.reader import NOBODY, SYSTEM_INFO, Reader
+from .abap_jobs.xbp import ALREADY_LOGGED_ON, LOGOFF, LOGON, NOT_LOGGED_ON, Answer, Xbp, call, key
+from .application_jobs.odata import ROOT, OData, literal
+from .job_scheduler.replies import moment
+
+
+class Observer:
+    """A system's own observer notes in `quirks` what it sees, by the names of the mock's."""
+
+    unknown_id = ""
+
+    def __init__(self, client: Client) -> None:
+        self.quirks: dict[str, object] = {}
+        self.verifies_tls = client.verifies_tls
+        self.replies = 0
+        self.admitted = self.tells_time = False
+        self.stamps_ahead = 0.0
+        self._client = client
+        client.listener = self._hear
+
+    def probe(self, listing: Listing) -> None:
+        """Make the reads that show what ordinary requests do not."""
+
+    def findings(self, *, write: bool) -> Iterable[Finding]:
+        return ()
+
+    def _see(self, path: str, reply: Reply, document: Any) -> None:
+        raise NotImplementedError
+
+    def _hear(self, path: str, reply: Reply) -> None:
+        self.replies += 1
+        if 200 <= reply.status < 300:
+            self.admitted = True
+            self.tells_time |= bool(replies.http_date(reply.headers.get("date")))
+        # A reply of another shape shows no quirk. The client says what is wrong with it.
+        with suppress(LookupError, TypeError, AttributeError, ValueError):
+            self._see(path, reply, replies.document(reply))
+
+
+class JobSchedulerObserver(Observer):
+    unknown_id = "00000000-0000-4000-8000-000000000000"
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._date = 0.0
+        self._last_without_a_run: dict[str, float] = {}
+
+    def probe(self, listing: Listing) -> None:
+        page = self._client.ask("GET", "/scheduler/jobs?page_size=1&offset=0", dict)
+        if len(page.get("results", ())) > 1 or (page.get("total") or 0) > 1:
+            self.quirks["paging"] = len(page["results"]) == 1
+
+    def _see(self, path: str, reply: Reply, document: Any) -> None:
+        self._date = http_date(reply.headers.get("date")) or 0
+        if wants_token(reply):
+            self.quirks["csrf"] = True
+        if reply.status == 201:
+            self.quirks.setdefault("csrf", False)
+        if "?name=" in path and reply.status == 200:
+            self.quirks["job_by_name"] = "page" if "results" in document else "bare"
+            [job] = document.get("results", [document])
+            self._see_listing(job["schedules"])
+        elif "scheduleId" in document:
+            self._see_schedule(document)
+            if "displayLogs" in path:
+                self._see_logs(document)
+
+    def _see_listing(self, schedules: list[Any]) -> None:
+        for schedule in schedules:
+            self._see_schedule(schedule)
+        descriptions = [each.get("description") or "" for each in schedules]
+        order = [mark.sequence for text in descriptions if (mark := markers.attempt_in(text))]
+        if len(set(order)) > 1:
+            self.quirks["schedule_order"] = "oldest" if order[0] < order[-1] else "newest"
+        elif len(descriptions) > 1:  # The claim of the check is the newest.
+            for text, way in ((descriptions[0], "newest"), (descriptions[-1], "oldest")):
+                if " claim id=check-" in text:
+                    self.quirks["schedule_order"] = way
+
+    def _see_schedule(self, schedule: Any) -> None:
+        self.quirks["modified_at"] = bool(changed := moment(schedule.get("modifiedAt")))
+        if changed and self._date:
+            self.stamps_ahead = max(self.stamps_ahead, changed - self._date)
+        if data := schedule.get("data"):
+            self.quirks["data_as"] = "string" if isinstance(data, str) else "object"
+        if markers.attempt_in(schedule.get("description") or ""):
+            self.quirks["time_as"] = "now" if schedule.get("time") == "now" else "timestamp"
+        self._see_time(schedule.get("nextRunAt") or schedule.get("modifiedAt"))
+
+    def _see_logs(self, schedule: Any) -> None:
+        logs, id = schedule.get("logs") or [], schedule["scheduleId"]
+        begun = [run for run in logs if run["runStatus"] != "SCHEDULED"]
+        starts = [start for run in begun if (start := moment(run.get("executionTimestamp")))]
+        if len(set(starts)) > 1:
+            self.quirks["log_order"] = "oldest" if starts[0] < starts[-1] else "newest"
+        for run in begun:
+            self._see_time(run.get("executionTimestamp"))
+            if text := run.get("runText"):
+                self.quirks["run_text"] = "events" if re.match(r"\[\s*\{", text) else "plain"
+        if not schedule.get("time"):
+            return
+        if begun:
+            self.quirks["extra_run"] = len(logs) > len(begun)
+            if begun[0]["runStatus"] == "RUNNING":
+                self.quirks["inactive_at"] = "end" if schedule["active"] else "trigger"
+            if starts and id in self._last_without_a_run:
+                self.quirks["log_lag"] = max(self._last_without_a_run[id] - starts[0], 0)
+        elif markers.attempt_in(schedule.get("description") or ""):
+            self._last_without_a_run[id] = self._date
+            if schedule["active"]:
+                empty = "empty" if "logs" in schedule else "missing"
+                self.quirks["fresh_logs"] = "scheduled" if logs else empty
+
+    def _see_time(self, text: str | None) -> None:
+        if text and moment(text):
+            self.quirks["time_format"] = (
+                "millis" if "." in text else "iso" if "T" in text else "space"
+            )
+
+
+class ApplicationJobsObserver(Observer):
+    unknown_id = f"{'0' * 32}/00000000"
+
+    def __init__(self, client: Client, odata: OData) -> None:
+        super().__init__(client)
+        self._odata = odata
+
+    def probe(self, listing: Listing) -> None:
+        if listing.rows:
+            nothing = f"{ROOT}JobHeaderSet?$filter=JobTemplateName%20eq%20{literal('-')}"
+            self.quirks["filtering"] = next(self._odata.rows(nothing, bool), None) is None
+
+    def _see(self, path: str, reply: Reply, document: Any) -> None:
+        if "JobStatusGet" in path and "error" in document:
+            self.quirks["nested_errors"] = not document["error"]["code"].startswith("APJ_RT/")
+        elif "JobStatusGet" in path:
+            self.quirks["single_result"] = "list" if "results" in document["d"] else "flat"
+        elif "JobTemplateSet" in path and "skiptoken" not in path:
+            page = document["d"]
+            self.quirks["empty_first_page"] = not page["results"] and "__next" in page
+        elif document["d"]["results"] and "__next" in document["d"]:
+            self.quirks["paging"] = True
+
+
+_READS = [
+    "JOB_COUNT", "JOBLIST_STATUS_GET", "JOB_DEFINITION_GET", "JOB_CHILDREN_GET", "JOB_JOBLOG_READ",
+    "JOB_SPOOLLIST_READ", "GET_APPLICATION_RC", "READ_SELSCREEN", "VARIANT_INFO_GET",
+    "NEW_FUNC_CHECK",
+]  # fmt: skip
+_WRITES = [
+    "JOB_OPEN", "JOB_COPY", "JOB_ADD_ABAP_STEP", "JOB_ABAP_STEP_MODIFY", "JOB_CLOSE",
+    "JOB_START_ASAP", "JOB_STATUS_CHECK", "DESCHEDULE_JOB", "JOB_ABORT", "JOB_DELETE",
+]  # fmt: skip
+
+
+class AbapJobsObserver(Observer):
+    unknown_id = f"{NOBODY}/00000000"
+
+    def __init__(self, client: Client, xbp: Xbp, reader: Reader) -> None:
+        super().__init__(client)
+        self._xbp = xbp
+        self._reader = reader
+
+    def findings(self, *, write: bool) -> Iterator[Finding]:
+        look = call("JOB_COUNT", JOBNAME=NOBODY)
+        try:
+            logon, within, _, after = self._xbp.bare([LOGON, look, LOGOFF, look], _refusals)
+        except Failure as failure:
+            is_off = failure.status in (403, 404)
+            detail = f"The service node {PATH} is not active in SICF, or not open to this user."
+            yield Finding(
+                "service_node",
+                False if is_off else None,
+                detail if is_off else "It gave no usable reply.",
+            )
+            return
+        yield Finding("service_node", True, f"{PATH} answers a batch.")
+        is_checked = after in NOT_LOGGED_ON
+        if logon not in ("", ALREADY_LOGGED_ON):
+            needs = "S_RFC for SXMI" if logon == NOT_ALLOWED else "S_XMI_PROD"
+            yield Finding("xmi_logon", False, f"It is refused ({logon}). The user needs {needs}.")
+        elif within in NOT_LOGGED_ON:
+            detail = "It does not hold for a batch. This tool cannot drive this system."
+            yield Finding("xmi_logon", False, detail)
+        elif within == NOT_ALLOWED:
+            yield Finding("xmi_logon", None, "No call could be made to try it.")
+            yield self._authorisations(_READS + _WRITES * write)
+        else:
+            proof = "A call works after it, and not after the logoff."
+            detail = (
+                f"It holds for a batch. {proof}" if is_checked else "Calls work with it or without."
+            )
+            yield Finding("xmi_logon", True, detail)
+            yield self._authorisations(_READS + _WRITES * write)
+            yield self._children()
+            self.quirks["empty_listing"] = "error" if within.startswith("XM/") else "clean"
+            self.quirks |= {} if is_checked else {"xmi_logon": "unchecked"}
+
+    def _authorisations(self, modules: list[str]) -> Finding:
+        """Each module is asked about a job that does not exist, and JOB_OPEN is given no name."""
+        source = key(self.unknown_id, "SOURCE_")
+        calls = [
+            call(module, None if module == "JOB_OPEN" else self.unknown_id, **source)
+            for module in modules
+        ]
+        calls += [call("REPORT_SEARCH", REPORT=NOBODY, COUNT=1), SYSTEM_INFO]
+        calls += [call("JOB_SELECT", JOB_SELECT_PARAM={"JOBNAME": NOBODY})]
+        try:
+            codes = self._xbp.ask(calls, _refusals)
+        except Failure as failure:
+            detail = f"A batch of all modules failed (status {failure.status}). Check SLDW."
+            return Finding("authorisations", False, detail)
+        if missing := [
+            each.module for each, code in zip(calls, codes, strict=True) if code == NOT_ALLOWED
+        ]:
+            detail = f"These are missing, or need S_RFC or a place in SLDW: {', '.join(missing)}."
+            return Finding("authorisations", False, detail)
+        rest = "Only --run shows whether the user may release a job."
+        return Finding(
+            "authorisations",
+            True,
+            f"The {len(calls)} modules that were tried can be called. {rest}",
+        )
+
+    def _children(self) -> Finding:
+        self.quirks["records_children"] = self._reader.records_children
+        if self._reader.records_children:
+            return Finding("children", True, "Child jobs are recorded.")
+        detail = "Child jobs are not recorded, so none is waited for. INITXBP2 switches that on."
+        return Finding("children", None, detail)
+
+    def _see(self, path: str, reply: Reply, document: Any) -> None:
+        if "CATALOGSERVICE" in path:
+            self.quirks["token_from"] = "catalog"
+        elif isinstance(document, dict) and "ENDPOINT" in document["result"]:
+            self.quirks["token_from"] = "header" if "x-csrf-token" in reply.headers else "result"
+
+
+def _refusals(*answers: Answer) -> list[str]:
+    return [answer.refusal.code if answer.refusal else "" for answer in answers]

@@ -1,0 +1,65 @@
+"""Doing independent things at the same time. The one place that does."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from ..model.errors import Failure
+from .timer import SLICE, Interrupted, Timer, only_waiting
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MOST_AT_ONCE = 8
+
+
+def together(
+    work: Callable[[T], R], items: Iterable[T], timer: Timer, width: Callable[[], int]
+) -> Iterator[R]:
+    """The results of `work`, in order, with at most `width()` items under way at any time.
+
+    After an error no item is begun. Those under way are finished and yielded, and then it is
+    raised. `work` may run on another thread, so it must wait only through `timer`, and tell no
+    event. Inside it, `together` takes one item at a time, which keeps the limit.
+    """
+    todo = deque(items)
+    if len(todo) < 2 or timer.scope.branch or not timer.clock.is_real:
+        yield from map(work, todo)
+        return
+    from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+    deadline, abandoned = timer.deadline, threading.Event()
+    begun: deque[Future[R]] = deque()
+    busy: set[Future[R]] = set()
+    errors: list[BaseException] = []
+
+    def branch(item: T) -> R:
+        timer.deadline, timer.scope.branch = deadline, abandoned
+        return work(item)
+
+    with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+        try:
+            while begun or (todo and not errors):
+                while todo and not errors and len(busy) < width():
+                    try:
+                        begun.append(pool.submit(branch, todo.popleft()))
+                    except RuntimeError:
+                        advice = "Raise its limit on processes or on memory."
+                        what = "This process may not start another thread."
+                        raise Failure(what, advice, may_have_taken_effect=True) from None
+                    busy.add(begun[-1])
+                with only_waiting():
+                    done, busy = wait(busy, SLICE, FIRST_COMPLETED)
+                errors += filter(None, (future.exception() for future in done))
+                while begun and begun[0] not in busy:
+                    if not (future := begun.popleft()).exception():
+                        yield future.result()
+        finally:
+            abandoned.set()
+    if interruptions := [error for error in errors if isinstance(error, Interrupted)]:
+        first = interruptions[0]
+        first.cause = next((each.cause for each in interruptions if each.cause), "")
+        raise first
+    if errors:
+        raise errors[0]
