@@ -65,7 +65,7 @@ def lag() -> Iterator[Row]:
     ways = [(PLAIN, XSA), *(way for way in _WAYS if "Command" in way or XSA in way)]
     with ThreadPoolExecutor(6) as pool:
         lags = {way: fmean(pool.map(partial(one, *way), durations)) for way in ways}
-    yield ["Waiter", "System", "Mean lag", "Times lower"]
+    yield ["Polling", "System", "Mean lag", "Times lower"]
     for way, seconds in lags.items():
         yield [*way, f"{seconds:.2f} s", f"{lags[PLAIN, XSA] / seconds:.1f}"]
 

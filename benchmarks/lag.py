@@ -116,7 +116,7 @@ def peer(job: Job, gaps: Iterator[float]) -> Score:
 
 
 def measure(seed: int) -> dict[str, dict[str, Score]]:
-    """The mean score of each waiter, for each workload."""
+    """The mean score of each way of polling, for each workload."""
     scores = {}
     for workload, make in WORKLOADS.items():
         random.seed(seed)

@@ -225,7 +225,7 @@ def _may_have_run(context: Context, failure: Failure | None) -> Verdict:
 
 def _needs_checking(context: Context, what: str, code: Code) -> Verdict:
     message = f"{what} Check the application, and only then {_run_again(context)}."
-    return Verdict(Outcome.UNKNOWN, (code,), message, f"To look again: {watch_command(context)}")
+    return Verdict(Outcome.UNKNOWN, (code,), message, f"To check again: {watch_command(context)}")
 
 
 def _run_again(context: Context) -> str:

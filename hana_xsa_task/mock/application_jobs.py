@@ -27,7 +27,7 @@ def _reject(code: str, message: str) -> Rejection:
 
 
 def _nested(response: Response) -> Response:
-    """The same error, as the cause of one that says nothing."""
+    """Return the error wrapped as the cause of an outer error that says nothing."""
     error = json.loads(response.body)["error"]
     cause = {"code": error["code"], "message": error["message"]["value"], "severity": "error"}
     outer = {"code": "SY/530", "message": {"lang": "en", "value": "An exception was raised."}}
@@ -35,6 +35,8 @@ def _nested(response: Response) -> Response:
 
 
 class ApplicationJobsApi:
+    """Answers the requests of the OData service for application jobs."""
+
     def __init__(self, world: World, job_user: str, charset: str | None) -> None:
         self._charset = charset
         self._world = world
@@ -135,7 +137,7 @@ class ApplicationJobsApi:
         return self._single(verdict | {"ErrMessages": problem or job.plan.check_warning})
 
     def _examine(self, request: Request) -> tuple[Job, str | None, str]:
-        """The template, the parameters, and what is wrong with those."""
+        """Return a request's job template and parameters, and what is wrong with them."""
         name = _argument(request, "JobTemplateName")
         if not (job := self._world.jobs.get(name)):
             raise _reject("APJ_RT/015", f"Job template {name} does not exist")

@@ -16,7 +16,7 @@ _STATUSES = {"SUCCESS": "F", "ERROR": "A", "REQUEST_ERROR": "U", "TIMEOUT": "C",
 
 @dataclass
 class Row:
-    """One run of a schedule: its `number`th, which has not begun if there is no such run yet."""
+    """One entry of the job list, which is the `number`th run of a schedule and may not have begun."""
 
     schedule: Schedule
     number: int

@@ -1,4 +1,4 @@
-"""The mock's world as SM37 shows it: one background job for each run, model and child."""
+"""The mock's jobs as SM37 shows them: a background job for each run, template job and child job."""
 
 import itertools
 import json
@@ -18,7 +18,10 @@ _LATE = 2
 
 @dataclass(eq=False, kw_only=True)
 class BackgroundJob:
-    """The `number`th run of its schedule. It has no schedule if it is a model, or has no step."""
+    """One entry of SM37's list, which is the `number`th run of its schedule.
+
+    A template job has no schedule, and neither has a job without a step.
+    """
 
     world: World
     name: str
@@ -73,6 +76,8 @@ class BackgroundJob:
 
 
 class JobTable:
+    """The background jobs of the mock's system, kept up to date with the world's schedules."""
+
     def __init__(self, world: World, scenario: Scenario) -> None:
         self._world = world
         self._scenario = scenario
@@ -84,7 +89,7 @@ class JobTable:
 
     @cached_property
     def programs(self) -> dict[str, Job]:
-        """Each program, with the job of the scenario whose runs it has."""
+        """The name of each program, with the job of the scenario that says how its runs go."""
         jobs = [Job(0, JobPlan(name="", steps=[StepPlan(program="BTCTEST")]), None)]
         jobs += self._world.jobs.values()
         return {step.program: job for job in jobs for step in job.plan.all_steps}
@@ -120,7 +125,7 @@ class JobTable:
             self._seen.add((job.schedule.id, 0))
 
     def release(self, job: BackgroundJob) -> None:
-        if not job.schedule:  # A model, which is used up by this.
+        if not job.schedule:  # It is a template job, and releasing it uses it up.
             steps, job.steps = job.steps, []
             for step in steps:
                 self.add_step(job, step)
@@ -134,13 +139,13 @@ class JobTable:
         self._world.switch(job.schedule, True)
 
     def delete(self, job: BackgroundJob) -> None:
-        """With its run, if it has had one."""
+        """Delete the job, together with its run if it has had one."""
         del self._jobs[job.name, job.count]
         if job.schedule and not job.schedule.recurring:
             del job.schedule.job.schedules[job.schedule.id]
 
     def children(self, parent: BackgroundJob) -> list[BackgroundJob]:
-        """As far as the system records them."""
+        """Return the child jobs, as far as the system has recorded them."""
         run, quirks = parent.run, self._world.quirks
         if not run or not quirks.records_children:
             return []
@@ -162,9 +167,9 @@ class JobTable:
         return child
 
     def _catch_up(self, job: Job) -> None:
-        """Add the model, and what the scenario or another interface has scheduled."""
-        if job.plan.has_model and (f"model {job.id}", 0) not in self._seen:
-            self._seen.add((f"model {job.id}", 0))
+        """Add the template job, and what the scenario or another interface has scheduled."""
+        if job.plan.has_model and (f"template {job.id}", 0) not in self._seen:
+            self._seen.add((f"template {job.id}", 0))
             self._like(job, self.add(job.plan.name, self._began - 86400))
         for schedule, number in self._unseen(job):
             plan, runs = schedule.plan, schedule.runs
@@ -194,7 +199,7 @@ class JobTable:
         return row
 
     def _count(self, moment: float) -> str:
-        """The time of day and two characters, which give no order."""
+        """Return a job count: the time of day, and two characters that give no order."""
         number = next(self._numbers) * 37
         tail = f"{number % 256:02X}" if self._world.quirks.padded else f"{number % 100:02}"
         return time.strftime("%H%M%S", time.gmtime(moment + self._scenario.utc_offset)) + tail

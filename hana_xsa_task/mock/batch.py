@@ -8,9 +8,9 @@ from .messages import Request, Response
 
 
 def opened(batch: Request) -> Request | None:
-    """The request inside, or None if the envelope is malformed."""
-    head = f"Content-Type: {batch.headers.get('content-type')}\r\n\r\n".encode()
-    parts = list(message_from_bytes(head + batch.body).walk())
+    """Return the request inside the envelope, or None if the envelope is malformed."""
+    header = f"Content-Type: {batch.headers.get('content-type')}\r\n\r\n".encode()
+    parts = list(message_from_bytes(header + batch.body).walk())
     kinds = [part.get_content_type() for part in parts if not part.defects]
     if kinds != ["multipart/mixed", "multipart/mixed", "application/http"]:
         return None
@@ -22,7 +22,7 @@ def opened(batch: Request) -> Request | None:
 
 
 def sealed(inner: Response) -> Response:
-    """A failure takes the place of its change set, and the batch is accepted either way."""
+    """Put a response into the envelope. The batch is accepted even if the response is a failure."""
     fields = inner.headers | {"Content-Length": str(len(inner.body))}
     part = (
         "Content-Type: application/http\r\ncontent-transfer-encoding: binary\r\n\r\n"

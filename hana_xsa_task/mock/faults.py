@@ -1,4 +1,4 @@
-"""Which scripted fault, if any, hits a request."""
+"""The scenario's faults, and the decision whether one of them hits a request."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from .scenario import Action, Fault
 
 @dataclass
 class Script:
+    """One fault of the scenario, with the count of the requests that it has seen."""
+
     fault: Fault
     seen: int = 0
     began: float | None = None

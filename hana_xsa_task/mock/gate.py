@@ -1,4 +1,4 @@
-"""Who may come in: a user with a password, or a client with a token."""
+"""The mock's authentication: a user with a password, or an OAuth client with a token."""
 
 import base64
 import os
@@ -13,6 +13,8 @@ _DEFAULT_CLIENT = "100"
 
 
 class Gate:
+    """Checks the credentials of requests, and issues OAuth tokens."""
+
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.tokens: dict[str, float] = {}
         self._scenario = scenario
@@ -41,13 +43,13 @@ class Gate:
         )
 
     def admits_to_abap(self, request: Request) -> bool:
-        """The user exists in one client only."""
+        """Whether the credentials are right for the request's client. The user exists in only one."""
         client = request.query.get("sap-client", _DEFAULT_CLIENT)
         return self.admits(request) and client == self._scenario.sap_client
 
 
 def _client_in(header: str) -> tuple[str, ...]:
-    """RFC 6749 has a server form-decode the id and the secret."""
+    """Return the client id and secret of a Basic header, form-decoded as RFC 6749 demands."""
     try:
         text = base64.b64decode(header.removeprefix("Basic ")).decode()
     except ValueError:

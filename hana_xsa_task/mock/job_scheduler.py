@@ -24,6 +24,8 @@ def error(status: int, message: str) -> Response:
 
 
 class JobSchedulerApi:
+    """Answers the requests of the Job Scheduler's REST API."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._shapes = Shapes(world)
@@ -190,7 +192,7 @@ class JobSchedulerApi:
 
 
 def _read(request: Request) -> tuple[Document, str | None]:
-    """The request's JSON object, and the text of its `data` exactly as it was sent."""
+    """Return the request's JSON object, and the text of its `data` exactly as it was sent."""
     if len(request.body) > _BODY_LIMIT:
         raise Rejection(error(413, "The request is larger than 100 KB"))
     try:
@@ -208,7 +210,7 @@ def _read(request: Request) -> tuple[Document, str | None]:
 
 
 def _member_text(text: str, wanted: str) -> str:
-    """The source of one member's value, in a valid JSON object that has it."""
+    """Return the JSON text of one member's value, from a valid object that has the member."""
     decoder, end = json.JSONDecoder(parse_int=str), 0
     while True:
         key, end = decoder.raw_decode(text, text.index('"', end))

@@ -19,6 +19,8 @@ _FORMATS = {
 
 
 class Shapes:
+    """Turns the world's jobs, schedules and runs into the Job Scheduler's JSON."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._quirks = world.quirks

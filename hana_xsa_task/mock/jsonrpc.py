@@ -39,10 +39,12 @@ _LENGTHS = {
 
 
 class _Error(Exception):
-    """Of JSON-RPC, with its code and its message."""
+    """An error of the JSON-RPC protocol, with its code and its message."""
 
 
 class JsonRpcApi:
+    """Answers JSON-RPC requests by calling the mock's function modules."""
+
     def __init__(self, modules: Modules, scenario: Scenario, sessions: Sessions) -> None:
         self._quirks = scenario.quirks
         self._obstacles = scenario.xbp
@@ -103,7 +105,7 @@ class JsonRpcApi:
             return reply | {"error": dict(zip(("code", "message"), error.args, strict=True))}
 
     def _call(self, name: str, given: Row) -> Row:
-        """The result has the inputs too."""
+        """Call one function module. As in SAP, its result repeats the inputs."""
         if name in self._obstacles.forbidden:
             raise _Error(-32601, "Method not found")
         if name == "RFC_SYSTEM_INFO":

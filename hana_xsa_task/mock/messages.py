@@ -13,6 +13,8 @@ from .scenario import Action
 
 @dataclass
 class Request:
+    """An HTTP request to the mock."""
+
     method: str
     target: str
     headers: Mapping[str, str]  # Names are in lower case.
@@ -32,6 +34,8 @@ class Request:
 
 @dataclass
 class Response:
+    """An HTTP response of the mock."""
+
     status: int
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
@@ -45,6 +49,8 @@ class Verbatim:
 
 
 class Rejection(Exception):
+    """Raised by a route to answer with an error response at once."""
+
     def __init__(self, response: Response) -> None:
         self.response = response
 

@@ -15,11 +15,13 @@ Action = Literal[
 
 
 class _Model(BaseModel):
+    """The base class of every part of a scenario."""
+
     model_config = ConfigDict(extra="forbid")
 
 
 class RunPlan(_Model):
-    """How one run goes. With no `duration` it never ends."""
+    """Says how one run goes. With no `duration` it never ends."""
 
     duration: Seconds | None = 1
     result: str | None = "SUCCESS"
@@ -52,11 +54,16 @@ class StepPlan(_Model):
 
 
 class PastRun(RunPlan):
+    """A run that took place before the mock was started."""
+
     ago: Seconds
 
 
 class SchedulePlan(_Model):
-    """Recurring if it has a rule. With no `fires_in` it does not fire."""
+    """A schedule that exists when the mock starts.
+
+    It is recurring if it has a rule, and does not fire unless it has `fires_in`.
+    """
 
     cron: str | None = None
     repeat_interval: str | None = None
@@ -77,7 +84,10 @@ class SchedulePlan(_Model):
 
 
 class JobPlan(_Model):
-    """Its runs go as `runs` says, in turn; the last repeats. With no `fire_delay` none fires."""
+    """A job, whose runs go as `runs` says, one after the other.
+
+    The last entry of `runs` repeats. With no `fire_delay`, no schedule of the job fires.
+    """
 
     name: str
     description: str = ""
@@ -98,13 +108,13 @@ class JobPlan(_Model):
 
     @property
     def all_steps(self) -> list[StepPlan]:
-        """Unless it has `steps`, it has one, whose program is named after it."""
+        """The job's `steps` or, if it has none, one step whose program is named after the job."""
         program = "Z" + re.sub(r"\W", "_", self.name.upper())
         return list(self.steps) or [StepPlan(program=program, variant="NIGHT")]
 
 
 class Quirks(_Model):
-    """What SAP's documentation leaves open."""
+    """Settings for the server behaviour that SAP's documentation leaves open."""
 
     fresh_logs: Literal["scheduled", "empty", "missing"] = "scheduled"
     log_order: Literal["newest", "oldest"] = "newest"
@@ -146,7 +156,7 @@ class Quirks(_Model):
 
 
 class Obstacles(_Model):
-    """What may keep a system's XBP from doing its work at all."""
+    """Settings that keep a system's XBP interface from working at all."""
 
     node_status: Literal[403, 404] | None = None
     forbidden: list[str] = []
@@ -161,11 +171,7 @@ class Obstacles(_Model):
 
 
 class Fault(_Model):
-    """Trouble for the requests of one kind, `before` or `after` they take effect.
-
-    It spares the first `skip` of them and then hits `times` of them; or, with `lasts`, all
-    within that many seconds of the first; with `times` null, all.
-    """
+    """A failure for requests of one kind, which strikes `before` or `after` they take effect."""
 
     on: Action = "any"
     about: str = ""
@@ -186,6 +192,8 @@ class Fault(_Model):
 
 
 class Scenario(_Model):
+    """Everything that the mock serves: its jobs, its credentials, its behaviour and its faults."""
+
     user: str = "SBSS_MOCK"
     password: str = "mock-password"
     job_user: str = "CB9980000001"
@@ -209,7 +217,7 @@ class Scenario(_Model):
 
     @classmethod
     def parse(cls, text: str) -> "Scenario":
-        """From a scenario file's text. A ValueError says what is wrong with it, and where."""
+        """Read a scenario file's text. Raises ValueError, which says what is wrong and where."""
         try:
             return cls.model_validate(json.loads(text))
         except (json.JSONDecodeError, RecursionError) as error:

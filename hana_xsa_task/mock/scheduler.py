@@ -1,4 +1,4 @@
-"""The mock as tests and users hold it."""
+"""`MockScheduler`, the class through which tests and users start and control the mock."""
 
 import ssl
 import threading

@@ -18,6 +18,8 @@ _NO_FAULT = Fault()
 
 
 class Server(socketserver.ThreadingTCPServer):
+    """The HTTP server, which gives each connection a thread."""
+
     daemon_threads = True
     request_queue_size = 1024
     allow_reuse_address = sys.platform != "win32"  # There it would share a port that is in use.
@@ -52,6 +54,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Passes a connection's requests to the service, and carries out faults such as a lost reply."""
+
     protocol_version = "HTTP/1.1"
     server: Server
 
@@ -104,4 +108,4 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body[start : start + step])
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Stay quiet."""
+        """Log nothing, where the base class would write to standard error."""

@@ -32,6 +32,8 @@ _SAML_FORM = (
 
 
 class Service:
+    """Authenticates a request, applies any fault, and passes it to the routes of its system."""
+
     def __init__(self, scenario: Scenario, clock: Clock) -> None:
         self._clock = clock
         self._scenario = scenario
@@ -55,7 +57,7 @@ class Service:
 
     @contextmanager
     def world(self) -> Iterator[World]:
-        """The world as it is now, which nobody else touches meanwhile."""
+        """Give access to the up-to-date world, and keep other threads out of it meanwhile."""
         with self._lock:
             self._world.advance(self._clock.wall() + self._skew)
             yield self._world
@@ -96,7 +98,9 @@ class Service:
         return self.router_sessions.serve(request, handle) if self._world.quirks.csrf else handle()
 
     def _at_abap(self, request: Request, handle: Callable[[], Response]) -> Response:
-        """Credentials are checked if they are offered. Without them, an open session will do."""
+        """Answer as ABAP's web server does. It checks credentials if it gets any, or else the
+        session.
+        """
         scenario = self._scenario
         if scenario.single_sign_on and request.query.get("saml2") != "disabled":
             if scenario.single_sign_on == "form":

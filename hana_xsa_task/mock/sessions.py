@@ -14,6 +14,8 @@ _TIMED_OUT_HEADERS = {"Content-Type": "text/html", "x-sap-icm-err-id": "ICMENOSE
 
 @dataclass
 class _Session:
+    """One session, with its CSRF token."""
+
     used: float
     token: str = ""
     has_xmi_logon: bool = False
@@ -24,7 +26,7 @@ class _Session:
 
 
 class Sessions:
-    """A session ends when it has been idle for `life` seconds, if that is given."""
+    """The open sessions. Each ends when it has been idle for `life` seconds, if that is given."""
 
     def __init__(
         self, world: World, cookie: str, life: float | None = None, *, secure: bool = False
@@ -51,7 +53,7 @@ class Sessions:
     def serve(
         self, request: Request, handle: Callable[[], Response], *, needs_token: bool = True
     ) -> Response:
-        """A request without a session opens one. A write needs its session's token."""
+        """Answer a request in its session, or in a new one. A write needs its session's CSRF token."""
         if request.is_admitted:
             self.current = _Session(self._world.now)
             return handle()

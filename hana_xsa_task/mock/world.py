@@ -33,6 +33,8 @@ class Execution:
 
 @dataclass(eq=False)
 class Schedule:
+    """A recurring or one-time schedule, with the runs that it has had."""
+
     id: str
     job: "Job"
     rule: tuple[str, str]  # Such as ("time", "now") or ("cron", "* * * * 2 0 0").
@@ -58,6 +60,8 @@ class Schedule:
 
 @dataclass(eq=False)
 class Job:
+    """A job of the scenario, with its schedules."""
+
     id: int
     plan: JobPlan
     end_time: float | None
@@ -66,7 +70,7 @@ class Job:
 
 
 class World:
-    """Nothing happens on its own: `advance` catches up with the clock."""
+    """All jobs, schedules and runs. Nothing happens until `advance` catches up with the clock."""
 
     def __init__(self, scenario: Scenario, now: float) -> None:
         self.quirks = scenario.quirks
@@ -98,7 +102,7 @@ class World:
     def add_schedule(
         self, job: Job, rule: tuple[str, str], description: str, data: str | None, due: float | None
     ) -> Schedule:
-        """Add it switched off."""
+        """Add a schedule, which is switched off at first."""
         description = description[: job.plan.description_limit]
         schedule = Schedule(
             str(uuid.uuid4()), job, rule, description, data, False, self.now, self.now, due
@@ -132,7 +136,7 @@ class World:
         return run.started + self.quirks.log_lag <= self.now
 
     def kept(self, schedule: Schedule) -> list[Execution]:
-        """The runs whose logs show, and have not expired."""
+        """Return the runs whose logs are visible and have not expired."""
         shown = filter(self.shows, schedule.runs)
         return [run for run in shown if self.now - (run.ended or self.now) < LOG_RETENTION]
 

@@ -22,7 +22,7 @@ _USUAL_FIELDS = ["COMPANY", "DAY", "P_DATE", "P_TEST", "S_BUKRS"]
 
 
 class Refusal(Exception):
-    """A message of class XM. One whose number is not known has none here, and gets an odd one."""
+    """An error message of class XM. Where we do not know SAP's number, it gets an invented one."""
 
     def __init__(self, text: str, number: int | None = None) -> None:
         self.text = text
@@ -30,6 +30,8 @@ class Refusal(Exception):
 
 
 class Modules:
+    """The function modules, each of which is a method."""
+
     def __init__(self, world: World, scenario: Scenario, table: JobTable) -> None:
         self._world = world
         self._scenario = scenario
@@ -148,10 +150,10 @@ class Modules:
         return {"JOBLIST": list(map(status, joblist))}
 
     def job_count(self, jobname: str, dont_list_jobs: str = "") -> Row:
-        heads = self._listed(jobname)
+        headers = self._listed(jobname)
         return {
-            "NUMBER_OF_JOBS": self._shapes.number(len(heads)),
-            "JOB_TABLE": [] if dont_list_jobs else heads,
+            "NUMBER_OF_JOBS": self._shapes.number(len(headers)),
+            "JOB_TABLE": [] if dont_list_jobs else headers,
         }
 
     def job_select(self, job_select_param: Any, selection: str = "AL") -> Row:
@@ -162,12 +164,12 @@ class Modules:
             statuses = [status for status in statuses if status != "P"]
         if wanted.get("USERNAME") != "*" or selection != "AL":
             statuses = []
-        heads = self._listed(wanted.get("JOBNAME", ""), statuses)
-        keys = [{name: head[name] for name in ("JOBNAME", "JOBCOUNT")} for head in heads]
-        return {"SELECTED_JOBS": keys, "JOB_HEAD": heads, "ERROR_CODE": self._shapes.number(0)}
+        headers = self._listed(wanted.get("JOBNAME", ""), statuses)
+        keys = [{name: header[name] for name in ("JOBNAME", "JOBCOUNT")} for header in headers]
+        return {"SELECTED_JOBS": keys, "JOB_HEAD": headers, "ERROR_CODE": self._shapes.number(0)}
 
     def job_definition_get(self, job: BackgroundJob) -> Row:
-        return {"JOB_HEAD": self._shapes.head(job), "STEP_TBL": self._shapes.steps(job)}
+        return {"JOB_HEAD": self._shapes.header(job), "STEP_TBL": self._shapes.steps(job)}
 
     def job_children_get(self, job: BackgroundJob, selection: str = "AL") -> Row:
         children = self._table.children(job) if selection == "AL" else []
@@ -231,8 +233,8 @@ class Modules:
         loose, scenario = self._quirks.loose_listing, self._scenario
         pattern = re.escape(mask).replace(r"\*", ".*").replace("_", "." if loose else "_")
         fits = re.compile(pattern, re.IGNORECASE if loose else 0).fullmatch
-        heads = [
-            self._shapes.head(job)
+        headers = [
+            self._shapes.header(job)
             for job in self._table.all()
             if fits(job.name) and job.listed_from <= self._world.now
             if statuses is None or job.status in statuses
@@ -240,9 +242,9 @@ class Modules:
             if self._quirks.lists_open_jobs or not job.is_open
             if self._obstacles.shows_other_users or job.creator == scenario.user
         ]
-        if not heads and self._quirks.empty_listing == "error":
+        if not headers and self._quirks.empty_listing == "error":
             raise Refusal("No jobs were found")
-        return heads[::-1] if self._quirks.schedule_order == "newest" else heads
+        return headers[::-1] if self._quirks.schedule_order == "newest" else headers
 
     def _step(self, program: str, variant: str, user: str | None) -> StepPlan:
         user = self._scenario.user if user is None else user

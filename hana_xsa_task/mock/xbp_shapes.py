@@ -11,6 +11,8 @@ Row = dict[str, Any]
 
 
 class Shapes:
+    """Turns background jobs into XBP's structures."""
+
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         self._quirks = scenario.quirks
@@ -18,7 +20,7 @@ class Shapes:
     def number(self, value: int) -> int | str:
         return f"{value:>10} " if self._quirks.padded else value
 
-    def head(self, job: BackgroundJob) -> Row:
+    def header(self, job: BackgroundJob) -> Row:
         status = job.status
         run = job.run if status not in ("Y", "S") else None
         event = job.schedule.plan.event if job.schedule and job.schedule.plan else ""
@@ -78,7 +80,7 @@ class Shapes:
         return {date: time.strftime("%Y-%m-%d", local), of_day: time.strftime("%H:%M:%S", local)}
 
     def zone(self) -> Row:
-        """The offset is that of winter."""
+        """Return the system's time zone, with the offset that it has in winter."""
         summer = self._scenario.summer_time
         seconds = self._scenario.utc_offset - 3600 * summer
         return {"RFCTZONE": f"{seconds:>6}", "RFCDAYST": "X" * summer, "RFCSYSID": "MCK"}

@@ -1,4 +1,4 @@
-"""A job's parameters: checked as JSON, then passed on with every key and digit in place."""
+"""A job's data, which is checked as JSON and then passed on with every key and digit unchanged."""
 
 import json
 import re
@@ -44,7 +44,7 @@ class Number(str):
 
 
 def parse(text: str) -> Data:
-    """Read a JSON object. A ValueError gives the cause and the place, never a value."""
+    """Read a JSON object. A ValueError gives the cause and the position, never a value."""
     text = text.removeprefix("\ufeff")
     if not text.strip():
         raise ValueError("is empty; write {} for no parameters")
