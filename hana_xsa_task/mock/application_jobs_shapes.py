@@ -16,7 +16,7 @@ _STATUSES = {"SUCCESS": "F", "ERROR": "A", "REQUEST_ERROR": "U", "TIMEOUT": "C",
 
 @dataclass
 class Row:
-    """One entry of the job list, which is the `number`th run of a schedule and may not have begun."""
+    """One entry of the job list: the `number`th run of a schedule, which may not have begun."""
 
     schedule: Schedule
     number: int

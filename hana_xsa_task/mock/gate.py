@@ -43,7 +43,7 @@ class Gate:
         )
 
     def admits_to_abap(self, request: Request) -> bool:
-        """Whether the credentials are right for the request's client. The user exists in only one."""
+        """Whether the credentials are right for the request's client. The user has only one."""
         client = request.query.get("sap-client", _DEFAULT_CLIENT)
         return self.admits(request) and client == self._scenario.sap_client
 

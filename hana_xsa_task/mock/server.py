@@ -54,7 +54,7 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    """Passes a connection's requests to the service, and carries out faults such as a lost reply."""
+    """Passes a connection's requests to the service, and carries out faults on the wire."""
 
     protocol_version = "HTTP/1.1"
     server: Server

@@ -53,7 +53,7 @@ class Sessions:
     def serve(
         self, request: Request, handle: Callable[[], Response], *, needs_token: bool = True
     ) -> Response:
-        """Answer a request in its session, or in a new one. A write needs its session's CSRF token."""
+        """Answer a request in its session or in a new one. A write needs the CSRF token."""
         if request.is_admitted:
             self.current = _Session(self._world.now)
             return handle()
