@@ -82,14 +82,14 @@ FAULTS = {
     ),
     "other data passes for a success": Sabotage(
         "launch/decide.py",
-        "if other_work and",
-        "if False and",
+        "if has_other_data:  #",
+        "if False:  #",
         ["test_other_data_under_the_same_id", SIMULATION],
     ),
     "a failure is restarted with other data": Sabotage(
         "launch/decide.py",
-        "if other_data:  #",
-        "if False:  #",
+        "if has_other_data:\n",
+        "if False:\n",
         ["test_a_re_run_after_a_failure_must_give_the_same", SIMULATION],
     ),
     "a forgotten source runs the job without data": Sabotage(
@@ -178,7 +178,7 @@ FAULTS = {
     ),
     "a launch aborts what it only attached to": Sabotage(
         "launch/follow.py",
-        "may_abort and context.state.owns_run and",
+        "may_abort and context.state.sent_the_start and",
         "may_abort and",
         ["test_a_launch_that_only_attached_leaves_the_owners"],
     ),

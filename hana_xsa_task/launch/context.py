@@ -52,7 +52,7 @@ class Context:
         return self._system
 
     @property
-    def launch_key(self) -> str:
+    def stored_launch_id(self) -> str:
         """The launch id in the form in which the system stores it."""
         return self.system.traits.launch_key(self.events.progress.launch_id or "")
 
@@ -75,7 +75,7 @@ class SearchingForRun:
     """`watch` has not found the run that it is to follow yet."""
 
 
-class EarlierAttemptNotFetched:
+class EarlierAttemptUnresolved:
     """An earlier attempt of the launch id is listed, but its status is not known yet."""
 
 
@@ -99,7 +99,7 @@ class HasRun(NamedTuple):
     """The launch has a run to report on, given here as it was last seen."""
 
     run: Run
-    started_it: bool
+    sent_the_start: bool
     """Whether this very launch started the run, and did not merely attach to it."""
     duplicates: tuple[Run, ...] = ()
     """The runs of any further starts of the same attempt, as a gateway makes by repeating one."""
@@ -108,7 +108,7 @@ class HasRun(NamedTuple):
 Stage = (
     NotListedYet
     | SearchingForRun
-    | EarlierAttemptNotFetched
+    | EarlierAttemptUnresolved
     | NothingStarted
     | Waiting
     | StartInDoubt
@@ -142,9 +142,9 @@ class LaunchState:
         return [run for run in known if run.state is not State.WITHDRAWN]
 
     @property
-    def owns_run(self) -> bool:
+    def sent_the_start(self) -> bool:
         """Whether this very launch sent the start of its run."""
-        return isinstance(self.stage, HasRun) and self.stage.started_it
+        return isinstance(self.stage, HasRun) and self.stage.sent_the_start
 
     @property
     def started_job(self) -> bool | None:
@@ -152,19 +152,19 @@ class LaunchState:
         if isinstance(self.stage, StartInDoubt):
             return None
         was_withdrawn = self.run and self.run.state is State.WITHDRAWN and not self.duplicates
-        return self.owns_run and not was_withdrawn
+        return self.sent_the_start and not was_withdrawn
 
     def note_listing(self, *, has_attempt: bool) -> None:
         """Record whether the first listing shows an earlier attempt of the launch id."""
         if isinstance(self.stage, NotListedYet):
-            self.stage = EarlierAttemptNotFetched() if has_attempt else NothingStarted()
+            self.stage = EarlierAttemptUnresolved() if has_attempt else NothingStarted()
 
     def note_nothing_started(self) -> None:
         self.stage = NothingStarted()
 
     def note_waiting(self, blocked_by: str) -> None:
         """Record a wait, unless an earlier attempt of the launch id may be running."""
-        if not isinstance(self.stage, EarlierAttemptNotFetched):
+        if not isinstance(self.stage, EarlierAttemptUnresolved):
             self.stage = Waiting(blocked_by)
 
     def note_start_in_doubt(self, attempt: Attempt) -> None:
@@ -174,16 +174,16 @@ class LaunchState:
         """Record a run. The first is the one to report on, and any other is a duplicate of it."""
         stage = self.stage
         if not isinstance(stage, HasRun):
-            self.stage = HasRun(run, started_it=isinstance(stage, StartInDoubt))
+            self.stage = HasRun(run, sent_the_start=isinstance(stage, StartInDoubt))
         elif run.schedule_id == stage.run.schedule_id:
             self.stage = stage._replace(run=run)
         else:
             by_id = {each.id: each for each in (*stage.duplicates, run)}
             self.stage = stage._replace(duplicates=tuple(by_id.values()))
 
-    def note_resumed_run(self, run: Run, *, started_it: bool) -> None:
+    def note_resumed_run(self, run: Run, *, sent_the_start: bool) -> None:
         """Record the run of a launch that another process began."""
-        self.stage = HasRun(run, started_it)
+        self.stage = HasRun(run, sent_the_start)
 
 
 @dataclass

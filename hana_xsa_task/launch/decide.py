@@ -7,7 +7,7 @@ a real run carries out. `_decide_re_run` is where a re-run is kept from starting
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..model.errors import Invalid
 from ..model.runs import SOON, Attempt, Claim, Listing, QueueEntry, Run, State, keys_conflict
@@ -27,7 +27,7 @@ class LaunchRequest(NamedTuple):
     """The digest of its data, and those of earlier attempts whose data has proved the same."""
     claim_owners: set[str]
     """The random `owner` of each claim that this launch has made."""
-    unfinished: str | None = None
+    unfinished_schedule_id: str | None = None
     """The schedule id of an earlier try whose end the caller never saw."""
 
     @property
@@ -35,7 +35,7 @@ class LaunchRequest(NamedTuple):
         """Whether its run must not overlap those of other launches."""
         return self.fields.if_running != "allow"
 
-    def owns(self, run: Run) -> bool:
+    def has_same_launch_id(self, run: Run) -> bool:
         """Whether the run is an attempt of this launch id."""
         return run.attempt is not None and run.attempt.launch == self.launch
 
@@ -74,13 +74,14 @@ class Attach(NamedTuple):
     was_started_twice: bool = False
 
 
-class OtherData(NamedTuple):
+class LaunchIdInUse(NamedTuple):
     """A refusal, because the launch id is in use with other data or another overlap key."""
 
     attempt: Attempt
     run: Run
-    differing_keys: list[str] | None = None
-    """The keys in which the data differs, if that can be found out."""
+    differs_in: Literal["data", "overlap_key"]
+    differing_parameters: list[str] | None = None
+    """The names of the parameters whose values differ, if that can be found out."""
 
 
 class EarlierRunLost(NamedTuple):
@@ -114,11 +115,15 @@ class BlockedByInvisibleRun(NamedTuple):
 
 
 Blocked = BlockedByRun | BlockedByQueue | BlockedByClaim | BlockedByInvisibleRun
-Step = Start | Attach | OtherData | EarlierRunLost | Blocked
+Step = Start | Attach | LaunchIdInUse | EarlierRunLost | Blocked
 
 
 def next_step(listing: Listing, first: Listing, request: LaunchRequest) -> Step:
-    """Decide what the launch does now. `first` is its first listing, which may be `listing`."""
+    """Decide what the launch does now. `first` is its first listing, which may be `listing`.
+
+    A run of others that stays unreadable does not block the launch. The client has waited for it,
+    and has warned of it.
+    """
     sequence = listing.attempts[-1][0].sequence + 1 if listing.attempts else 1
     listing = listing.relevant_to(request.launch, request.key)
     if step := _decide_re_run(listing, first, request):
@@ -142,31 +147,35 @@ def _decide_re_run(listing: Listing, first: Listing, request: LaunchRequest) -> 
     That is so if there is none, if it failed or was withdrawn with the same data, or if the user
     has asked for another. In every other case the re-run starts nothing.
     """
-    if lost := request.unfinished:
-        is_listed = any(run.id == lost for _, run in listing.attempts)
-        if not is_listed and not request.asks_to_run_again_after(lost):
-            return EarlierRunLost(lost)
+    if id := request.unfinished_schedule_id:
+        is_listed = any(run.id == id for _, run in listing.attempts)
+        if not is_listed and not request.asks_to_run_again_after(id):
+            return EarlierRunLost(id)
     if not (latest := listing.latest_attempt(request.launch)):
         return None
     attempt, run = latest
     runs = listing.runs_of(attempt)  # More than one, if the start was duplicated.
     if invisible := [each for each in runs if each.state is State.NOT_VISIBLE_YET]:
         return BlockedByInvisibleRun(invisible[0])
-    # An attempt that began after our first listing is reported, and is not repeated.
-    was_over = all(each.id in first.ids and not _is_unfinished(each) for each in runs)
-    if was_over and request.asks_to_run_again_after(*_ids_of(runs)):
+    has_ended = not any(map(_is_unfinished, runs))
+    # If a concurrent try made the attempt after our first listing, we report it and make no other.
+    was_there_before_us = all(each.id in first.ids for each in runs)
+    may_be_repeated = has_ended and was_there_before_us
+    if may_be_repeated and request.asks_to_run_again_after(*_ids_of(runs)):
         return None
     if sum(each.state is not State.WITHDRAWN for each in runs) > 1:
         return Attach(attempt, run, was_started_twice=True)
-    other_data = attempt.digest not in request.digests
+    has_other_data = attempt.digest not in request.digests
     if run.state in (State.FAILED, State.WITHDRAWN):
-        if other_data:  # Or a retry just after midnight would post into the next period.
-            return OtherData(attempt, run)
-        if was_over:
-            return None
-    other_work = other_data or not keys_conflict(attempt.key, request.key)
-    if other_work and (run.state.under_way or run.state is State.SUCCEEDED):
-        return OtherData(attempt, run)
+        # A date in the data may have rolled over, and the retry would post into the next period.
+        if has_other_data:
+            return LaunchIdInUse(attempt, run, "data")
+        return None if may_be_repeated else Attach(attempt, run)
+    if run.state.under_way or run.state is State.SUCCEEDED:
+        if has_other_data:  # Reporting this run would pass for a success of the new data.
+            return LaunchIdInUse(attempt, run, "data")
+        if not keys_conflict(attempt.key, request.key):  # The two overlap keys differ.
+            return LaunchIdInUse(attempt, run, "overlap_key")
     return Attach(attempt, run)
 
 
@@ -209,7 +218,11 @@ def entries_ahead(listing: Listing, arrived_at: int, request: LaunchRequest) -> 
 
 
 def check_ids(step: Step, listing: Listing, request: LaunchRequest) -> None:
-    """Raise Invalid for a mistyped id, which would repeat a success or pass for a new one."""
+    """Raise Invalid for an id that was probably mistyped.
+
+    That is a `run_again_after` that names no run, or a new launch id that differs from a used one
+    only in letter case.
+    """
     if isinstance(step, Attach) and step.run.state is State.SUCCEEDED:
         named = set((request.fields.run_again_after or "").lower().split())
         if named and not named & {id.lower() for id in _ids_of(listing.runs)}:
@@ -233,7 +246,7 @@ def _ids_of(runs: Iterable[Run]) -> list[str]:
 
 def is_about_own_run(step: Step, request: LaunchRequest) -> bool:
     """Whether an earlier attempt of this launch id has run, is running, or may be."""
-    return isinstance(step, Attach | BlockedByInvisibleRun) and request.owns(step.run)
+    return isinstance(step, Attach | BlockedByInvisibleRun) and request.has_same_launch_id(step.run)
 
 
 def may_attach(step: Step, request: LaunchRequest) -> bool:
@@ -273,7 +286,7 @@ def with_stale_runs_ended(listing: Listing, request: LaunchRequest) -> Listing:
     now, stale_after = listing.now, request.fields.stale_after
 
     def ended_if_too_old(run: Run) -> Run:
-        is_pending_for_others = run.state is State.PENDING and not request.owns(run)
+        is_pending_for_others = run.state is State.PENDING and not request.has_same_launch_id(run)
         if is_pending_for_others and seconds_live(run, now) > stale_after:
             return replace(run, state=State.RESULT_UNKNOWN, reason="It is long overdue")
         return ended_if_stale(run, now, stale_after)

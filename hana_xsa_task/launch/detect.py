@@ -22,7 +22,7 @@ def wait_until_listed(context: Context, run: Run, seconds: float) -> bool:
         return listing if run.id in listing.ids else None
 
     consequence, timeout = "A second start could not be ruled out", context.fields.request_timeout
-    with context.events.optional(consequence, Code.OTHER_RUNS_NOT_CHECKED, timeout):
+    with context.events.best_effort(consequence, Code.OTHER_RUNS_NOT_CHECKED, timeout):
         if listing := until_found(listing_with_run, seconds, context.timer):
             _check_marker(context, run, listing)
             note_duplicate_starts(context, run, listing)
@@ -37,7 +37,7 @@ def check_for_other_runs(context: Context, run: Run, seconds: float) -> None:
     system, launch = context.system, run.attempt.launch
     minds_overlaps = context.fields.if_running != "allow" and not context.state.watching
     consequence = "Other runs beside this one could not be ruled out"
-    with context.events.optional(consequence, Code.OTHER_RUNS_NOT_CHECKED, seconds):
+    with context.events.best_effort(consequence, Code.OTHER_RUNS_NOT_CHECKED, seconds):
         listed = context.list_job()
         note_duplicate_starts(context, run, listed)
         if not run.started:  # On some systems the times come with the log, which may have failed.
@@ -66,7 +66,7 @@ def warn_of_unknown_last_result(context: Context, listing: Listing) -> None:
     last = max(begun, key=lambda run: run.started or 0, default=None)
     if not last or last.state is not State.RESULT_UNKNOWN:
         return
-    if last not in listing.runs_of_latest(context.launch_key):
+    if last not in listing.runs_of_latest(context.stored_launch_id):
         context.log.warn(
             f"The run before this one, {last.run_id} of {last.label}, has no known result "
             f"({last.status} / {last.detail}) and may still have been working.",

@@ -72,7 +72,7 @@ class EventLog:
             self.log.error("The event callback failed. The launch goes on.", exc_info=True)
 
     @contextmanager
-    def optional(self, consequence: str, code: Code, seconds: float) -> Iterator[None]:
+    def best_effort(self, consequence: str, code: Code, seconds: float) -> Iterator[None]:
         """Run a block that may neither fail the launch nor hold it up for more than `seconds`.
 
         If it would, the last line gets a warning that begins with `consequence`.

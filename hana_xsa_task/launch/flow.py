@@ -6,6 +6,7 @@ The decisions are in `decide.py`, the claim and the start in `start.py`, and the
 
 from dataclasses import replace
 
+from ..diagnostics import catch_all
 from ..model.errors import Failure
 from ..model.result import Plan, Verdict
 from ..model.runs import Listing, State
@@ -14,7 +15,7 @@ from ..timing.retries import with_retries
 from ..timing.timer import Interrupted
 from . import decide, detect, follow, outcome
 from .context import Context, StartInDoubt, Waiting
-from .decide import Attach, Blocked, BlockedByQueue, EarlierRunLost, OtherData, Start, Step
+from .decide import Attach, Blocked, BlockedByQueue, EarlierRunLost, LaunchIdInUse, Start, Step
 from .outcome import Ending
 from .queue import Queue, Wait
 from .recurring import RecurringSchedules
@@ -33,11 +34,11 @@ class Flow:
         self._data = system.prepare(fields.data_request(context.timer))
         self._request = decide.LaunchRequest(
             fields=fields,
-            launch=context.launch_key,
+            launch=context.stored_launch_id,
             key=system.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
             digests={self._data.digest},
             claim_owners=set(),
-            unfinished=context.caller.unfinished,
+            unfinished_schedule_id=context.caller.unfinished,
         )
         self._claims = Claims(context, self._request)
         self._queue = Queue(context, self._request)
@@ -49,31 +50,31 @@ class Flow:
         context, fields = self._context, self._context.fields
         while not context.state.run:
             # A start that certainly had no effect raises Unavailable, and we list the job again.
-            result = with_retries(
+            verdict_or_wait = with_retries(
                 self._take_next_step, lambda: fields.outage_timeout, context.timer, context.log
             )
-            if isinstance(result, Verdict):
-                return Ending(verdict=result)
-            if isinstance(result, Wait) and not self._queue.wait(result):
+            if isinstance(verdict_or_wait, Verdict):
+                return Ending(verdict=verdict_or_wait)
+            if verdict_or_wait and not self._queue.wait(verdict_or_wait):
                 over = f"{ref('queue_timeout')} of {span(fields.queue_timeout)} is over."
-                return Ending(first_sentence=over, last_sentence=result.advice)
+                return Ending(first_sentence=over, last_sentence=verdict_or_wait.advice)
         self._queue.leave()
-        is_live = context.state.run.state in (State.PENDING, State.RUNNING)
-        if not context.state.started_job and not is_live:
+        is_pending_or_running = context.state.run.state in (State.PENDING, State.RUNNING)
+        if not context.state.started_job and not is_pending_or_running:
             return follow.report_earlier_attempt(context)
         return follow.to_the_end(context) if follow_to_the_end else Ending(leaves_it_running=True)
 
     def _take_next_step(self) -> Verdict | Wait | None:
         """List the job, decide, and act. Returns why the launch ends or must wait, if it does."""
-        listed = self._list_job()
-        if step_in_queue := self._still_behind_others(listed):
-            return self._queue.wait_or_give_up(step_in_queue, listed)
-        listing = self._with_runs_fetched(listed)
+        raw_listing = self._list_job()
+        if step_in_queue := self._still_behind_others(raw_listing):
+            return self._queue.wait_or_give_up(step_in_queue, raw_listing)
+        listing = self._with_runs_fetched(raw_listing)
         step = self._decide(listing)
         if isinstance(step, EarlierRunLost):
             return outcome.earlier_run_lost(step)
-        if isinstance(step, OtherData):
-            return outcome.other_data(self._context.fields, step)
+        if isinstance(step, LaunchIdInUse):
+            return outcome.launch_id_in_use(self._context.fields, step)
         self._check_before_any_change(step, listing)
         if self._context.fields.dry_run:
             return self._plan(step, listing)
@@ -81,75 +82,84 @@ class Flow:
             return None  # One of them may have fired in the meantime, so list the job again.
         self._recurring.warn_of_recent_runs(listing)
         if isinstance(step, Attach):
-            self._attach(step, listing)  # Before any request, so that a cancel knows of the run.
+            self._attach(step, listing)  # First, so that a cancel from here on knows of the run.
         self._claims.delete_leftovers(listing)
-        self._queue.adopt_leftovers(listing)
+        self._queue.note_leftovers(listing)
         if isinstance(step, Blocked):
             return self._queue.wait_or_give_up(step, listing)
-        if isinstance(step, Start) and not self._start(step, listed, listing):
+        if isinstance(step, Start) and not self._start(step, raw_listing, listing):
             return Wait("other launches that are starting it", listing)
         return None
 
     def clean_up(self) -> None:
-        """Delete the queue entry and the claim, unless that must still hold other launches back."""
-        state = self._context.state
+        """Delete the launch's queue entry and its claim. No trouble here changes the outcome."""
         try:
-            self._queue.leave()
-            if isinstance(state.stage, StartInDoubt):
-                return  # A re-run must wait for a start that may still be on its way.
-            run = state.run
-            if run and run.gone and run.state is State.WITHDRAWN:
-                self._claims.hold_back_re_runs(run)
-            may_be_unlisted = run and self._claims.own and not run.gone
-            if not (run and may_be_unlisted) or detect.wait_until_listed(self._context, run, 0):
-                self._claims.delete_own()
+            with catch_all(self._context.log):
+                self._queue.leave()
+                self._give_up_claim()
         except (Failure, Interrupted):
             self._context.log.warn(
                 "A claim or a queue entry may be left. It delays launches until it expires."
             )
 
+    def _give_up_claim(self) -> None:
+        """Delete the claim, unless it must still hold other launches back."""
+        state = self._context.state
+        if isinstance(state.stage, StartInDoubt):
+            return  # A re-run must wait for a start that may still be on its way.
+        run = state.run
+        if run and run.gone and run.state is State.WITHDRAWN:
+            self._claims.hold_back_re_runs(run)
+        if run and not run.gone and self._claims.own:
+            is_listed = detect.wait_until_listed(self._context, run, 0)
+            if not is_listed:
+                return  # Other launches cannot see the run yet, so they must see the claim.
+        self._claims.delete_own()
+
     def _list_job(self) -> Listing:
-        listed = self._context.list_job()
-        self._context.events.add_facts(job_id=listed.job.id)
-        has_attempt = bool(listed.latest_attempt(self._request.launch))
+        raw_listing = self._context.list_job()
+        self._context.events.add_facts(job_id=raw_listing.job.id)
+        has_attempt = bool(raw_listing.latest_attempt(self._request.launch))
         self._context.state.note_listing(has_attempt=has_attempt)
-        return listed
+        return raw_listing
 
-    def _still_behind_others(self, listed: Listing) -> BlockedByQueue | None:
-        """Return the launches ahead of one that is waiting already, which need fetch no run.
+    def _still_behind_others(self, raw_listing: Listing) -> BlockedByQueue | None:
+        """Return the launches that are still ahead in the queue, as a shortcut for a waiting
+        launch.
 
-        It must fetch them all the same if its own launch id has got a new attempt.
+        It saves fetching the runs' statuses. It does not apply once the launch id has a new
+        attempt.
         """
         if not self._first_listing or not isinstance(self._context.state.stage, Waiting):
             return None
-        own_runs = {run.id for run in listed.runs_of_latest(self._request.launch)}
-        entries = decide.entries_ahead(listed, self._queue.arrived_at, self._request)
+        own_runs = {run.id for run in raw_listing.runs_of_latest(self._request.launch)}
+        entries = decide.entries_ahead(raw_listing, self._queue.arrived_at, self._request)
         return BlockedByQueue(entries) if entries and own_runs <= self._first_listing.ids else None
 
-    def _with_runs_fetched(self, listed: Listing) -> Listing:
+    def _with_runs_fetched(self, raw_listing: Listing) -> Listing:
         """Return the listing with the status of each run that could matter to the decision."""
         context, request = self._context, self._request
         fetched = context.system.fetch_runs(
-            listed, launch=request.launch, key=request.key, live=request.is_exclusive
+            raw_listing, launch=request.launch, key=request.key, live=request.is_exclusive
         )
         return context.seen_runs.add_missing_runs(
             decide.with_stale_runs_ended(fetched, request),
-            keep=lambda run: decide.is_live(run, listed.now) or request.owns(run),
+            keep=lambda run: decide.is_live(run, fetched.now) or request.has_same_launch_id(run),
         )
 
     def _decide(self, listing: Listing) -> Step:
-        """Return the next step. Another digest is no refusal if the data proves to be the same."""
+        """Return the next step. Another digest is accepted if the data proves to be the same."""
         request = self._request
         first = self._first_listing = self._first_listing or listing
         self._queue.arrived_at = decide.arrival_time(first, request)
         step = decide.next_step(listing, first, request)
-        if isinstance(step, OtherData):
-            keys = self._data.keys_that_differ_from(step.run, listing)
-            if keys == [] and step.attempt.digest not in request.digests:
-                request.digests.add(step.attempt.digest)
-                return self._decide(listing)
-            return step._replace(differing_keys=keys)
-        return step
+        if not isinstance(step, LaunchIdInUse) or step.differs_in != "data":
+            return step
+        differing = self._data.keys_that_differ_from(step.run, listing)
+        if differing == []:
+            request.digests.add(step.attempt.digest)
+            return self._decide(listing)
+        return step._replace(differing_parameters=differing)
 
     def _check_before_any_change(self, step: Step, listing: Listing) -> None:
         """Raise Invalid or Failure if the job cannot be started with this launch's data."""
@@ -172,7 +182,7 @@ class Flow:
     def _plan(self, step: Step, listing: Listing) -> Verdict:
         """Report what a real run would do now, for a dry run."""
         context, events = self._context, self._context.events
-        action, words = outcome.intention(step, context.fields, listing.now)
+        action, words = outcome.describe_plan(step, context.fields, listing.now)
         recurring = self._recurring.to_switch_off(listing)
         events.plan = Plan(action=action, switch_off=tuple(schedule.id for schedule in recurring))
         for schedule in recurring:
@@ -182,7 +192,7 @@ class Flow:
             events.plan = replace(events.plan, data=events.hide(data), source=self._data.source)
             events.tell("plan", f"Would send {data or 'no data'}")
             self._recurring.warn_of_those_left_on(listing)
-        return outcome.planned(words)
+        return outcome.of_dry_run(words)
 
     def _attach(self, step: Attach, listing: Listing) -> None:
         context = self._context
@@ -195,15 +205,15 @@ class Flow:
         )
         detect.note_duplicate_starts(context, step.run, listing)
 
-    def _start(self, step: Start, listed: Listing, listing: Listing) -> bool:
+    def _start(self, step: Start, raw_listing: Listing, listing: Listing) -> bool:
         """Start the job, unless a concurrent launch is doing so. Returns whether it was started.
 
-        The claim is checked against what was really `listed`, without the runs that we only
-        remember: if one of those comes back, that is news.
+        The claim is checked against `raw_listing`, which lacks the runs that we only remember. So a
+        run that had vanished and comes back blocks the start.
         """
         context, request = self._context, self._request
         attempt = step.attempt(request, self._data.digest, int(context.system.now()))
-        run = claim_and_start(context, self._claims, listed, attempt, self._data.text)
+        run = claim_and_start(context, self._claims, raw_listing, attempt, self._data.text)
         if not run:
             return False
         context.state.earlier_durations = listing.durations(run.key)

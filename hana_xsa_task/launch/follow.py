@@ -1,18 +1,17 @@
 """Following a run to its end, or stopping on a cancel with the truth about the job."""
 
 import math
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from ..model.result import Code
 from ..model.runs import Run, State
 from ..model.scheduler import Aborts
-from ..settings.fields import Fields
 from ..text import span
 from . import detect, outcome
 from .context import Context, StartInDoubt
 from .decide import ended_if_stale
 from .outcome import Ending
+from .pacing import paced_gap
 from .start import find_run
 
 # A schedule that SAP has just picked up fires although it is switched off. So we wait this long
@@ -104,7 +103,7 @@ def stop(context: Context, *, may_abort: bool) -> str:
 def _abort_or_leave_running(context: Context, follower: "Follower", *, may_abort: bool) -> bool:
     """Abort the running job if we may and the system can. Returns whether SAP agreed to that."""
     system, events, was_aborted = context.system, context.events, False
-    if may_abort and context.state.owns_run and isinstance(system, Aborts):
+    if may_abort and context.state.sent_the_start and isinstance(system, Aborts):
         if was_aborted := system.abort(follower.run):
             events.tell("stopping", "Aborting the job.")
     else:
@@ -120,9 +119,15 @@ def _abort_or_leave_running(context: Context, follower: "Follower", *, may_abort
 
 
 def _may_withdraw(context: Context) -> bool:
-    """Whether the launch may withdraw its run. If that can abort it, only its owner risks it."""
+    """Whether the launch may withdraw its run.
+
+    `watch` never does. Where a withdrawal can abort a job that is just beginning, only the launch
+    that sent the start does.
+    """
     state = context.state
-    return state.owns_run or not (state.watching or context.system.traits.withdrawal_can_abort)
+    return state.sent_the_start or not (
+        state.watching or context.system.traits.withdrawal_can_abort
+    )
 
 
 class Follower:
@@ -141,7 +146,8 @@ class Follower:
     def follow(self, *, until_running: bool = False) -> str:
         """Poll until the run has ended, or waiting is pointless, and then fetch its log.
 
-        A run that does not begin within `start_timeout` is withdrawn. The result then says why.
+        A run that does not begin within `start_timeout` is withdrawn. The reason for that is
+        returned as a sentence, which is otherwise empty.
         """
         self._poll_to_the_end(until_running=until_running)
         if self.run.state is State.PENDING and _may_withdraw(self._context):
@@ -189,7 +195,7 @@ class Follower:
         if goes_on or run.state is State.WITHDRAWN or run.gone or not run.run_id:
             return
         consequence = "The job's log could not be read"
-        with context.events.optional(consequence, Code.LOG_NOT_READ, _LOG_TIMEOUT):
+        with context.events.best_effort(consequence, Code.LOG_NOT_READ, _LOG_TIMEOUT):
             self.note(context.system.with_log(run))
 
     def note(self, found: Run | None) -> State:
@@ -238,58 +244,3 @@ class Follower:
         elif run.state is State.RUNNING:
             history = context.state.earlier_durations
         return paced_gap(elapsed, history, context.fields, context.system.slowdown())
-
-
-# Mean lag for a given number of polls is least when each gap is proportional to
-# 1 / sqrt(the chance per second of ending now). The scale sets that number.
-_SCALE = 0.285
-_SCALE_WITHOUT_HISTORY = 0.19
-_SURPRISE = 0.05  # The share of runs that ignore their history.
-_ANY_JOB = math.log(120), 2.2  # Centre and spread of log(duration), knowing nothing.
-_LEAST_SPREAD = 0.07
-_JITTER = 0.1
-
-
-def paced_gap(elapsed: float, earlier: Sequence[float], fields: Fields, slowdown: float) -> float:
-    """`next_gap` within the user's bounds, with jitter."""
-    stretch = slowdown * random.uniform(1 - _JITTER, 1 + _JITTER)
-    return next_gap(elapsed, earlier, fields.shortest_gap, fields.poll_interval, stretch)
-
-
-def next_gap(
-    elapsed: float, earlier: Sequence[float], shortest: float, longest: float, stretch: float = 1
-) -> float:
-    """Seconds to the next poll of a run that is `elapsed` old, given `earlier` durations.
-
-    `stretch` carries jitter and the scheduler's wish to be polled less.
-    """
-    if earlier:
-        # Timestamps have whole seconds, which blurs a short run's duration.
-        logs = [math.log(max(seconds, 0.5)) for seconds in earlier]
-        centre = sum(logs) / len(logs)
-        scatter = sum((value - centre) ** 2 for value in logs) + 0.3**2 / len(logs) ** 3
-        spread = math.sqrt(scatter / len(logs) + _LEAST_SPREAD**2 + (0.5 / math.exp(centre)) ** 2)
-        beliefs = [(1 - _SURPRISE, centre, spread), (_SURPRISE, *_ANY_JOB)]
-        gap = _SCALE / math.sqrt(_hazard(elapsed, beliefs))
-        # A long gap must not leap into the likely stretch.
-        gap = min(gap, _SCALE / math.sqrt(_hazard(elapsed + min(gap, longest) / 2, beliefs)))
-    else:
-        gap = _SCALE_WITHOUT_HISTORY / math.sqrt(_hazard(elapsed, [(1, *_ANY_JOB)]))
-        gap = min(gap, elapsed / 15)  # Somebody trying a job out is watching its first seconds.
-
-    def bounded(seconds: float) -> float:
-        return min(max(seconds, shortest), longest)
-
-    return bounded(bounded(gap) * stretch)
-
-
-def _hazard(elapsed: float, beliefs: Sequence[tuple[float, float, float]]) -> float:
-    """The chance per second of ending now, under a mix of log-logistic durations."""
-    elapsed = max(elapsed, 0.1)
-    density = survival = 0.0
-    for weight, centre, spread in beliefs:
-        width = spread * math.sqrt(3) / math.pi
-        beyond = (1 - math.tanh((math.log(elapsed) - centre) / width / 2)) / 2
-        density += weight * beyond * (1 - beyond) / (width * elapsed)
-        survival += weight * beyond
-    return density / survival

@@ -13,7 +13,7 @@ from signal import SIGINT
 
 from ..diagnostics import catch_all
 from ..model.errors import Failure, Invalid, Outage
-from ..model.result import Result
+from ..model.result import Code, Result
 from ..model.runs import Listing, Run, State
 from ..timing.retries import until_found
 from ..timing.timer import HostError, Interrupted, Overdue
@@ -29,7 +29,10 @@ _SIGHUP = 1  # Windows has no such signal, and so no name for it.
 
 
 class Launcher:
-    """Runs, resumes or watches one launch, and turns whatever happens into a `Result`."""
+    """Runs, resumes or watches one launch, and turns whatever happens into a `Result`.
+
+    The field `timeout` counts from when the launcher is made, so a resumed launch has it anew.
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -68,11 +71,12 @@ class Launcher:
         """Follow the run with this run id or schedule id, or of the launch id, or the latest."""
         return self._call(lambda: _watch(self._context, wanted_id))
 
-    def resume(self, started: Result) -> None:
-        """Go on from the result `started`, perhaps of another process. It makes no request."""
-        self._context.events.restore(started)
+    def resume(self, earlier: Result) -> None:
+        """Go on from an earlier result, perhaps of another process. It makes no request."""
+        self._context.events.restore(earlier)
         self._context.state.note_listing(has_attempt=True)
-        self.result = self._resumed_from = started
+        self._context.state.marker_was_cut = Code.MARKER_CUT.word in earlier.codes
+        self.result = self._resumed_from = earlier
 
     def poll(self) -> float | None:
         """Poll once, and return the seconds until the next poll. None means: call `follow` now."""
@@ -96,16 +100,17 @@ class Launcher:
 
     def close(self) -> None:
         """Delete the launch's claim and queue entry, and close its connections."""
-        self._context.timer.wind_down(_SECONDS_TO_STOP)
+        context = self._context
+        context.timer.wind_down(_SECONDS_TO_STOP)
         if self._flow:
             self._flow.clean_up()
-        if self._context.is_connected:
-            with suppress(Interrupted):
-                self._context.system.close()
+        if context.is_connected:
+            with suppress(Failure, Interrupted), catch_all(context.log):
+                context.system.close()
 
     def _call(self, work: Callable[[], Ending]) -> Result:
         """Do the work, clean up, and only then work out the outcome: cleaning up can change it."""
-        context, host_error = self._context, None
+        context, caller_exception = self._context, None
         context.timer.restart(self._deadline)
         context.events.add_facts(job_name=context.fields.job_name)
         try:
@@ -118,17 +123,17 @@ class Launcher:
         except Interrupted as interrupted:
             ending = self._stop(interrupted.signal)
         except BaseException as error:  # Ctrl-C, or the host program's way of ending a task.
-            ending, host_error = self._stop(SIGINT), error
+            ending, caller_exception = self._stop(SIGINT), error
         finally:
             self.close()
         verdict = outcome.verdict_of(context, ending)
-        if host_error:  # The caller gets no result, so the verdict goes to the log.
+        if caller_exception:  # The caller gets no result, so the verdict goes to the log.
             context.log.warn(f"{verdict.message} {verdict.command}".rstrip())
         self.result = context.events.result(verdict, context.state.run, context.state.started_job)
-        if isinstance(host_error, HostError) and host_error.__cause__:
-            raise host_error.__cause__ from None
-        if host_error:
-            raise host_error
+        if isinstance(caller_exception, HostError) and caller_exception.__cause__:
+            raise caller_exception.__cause__ from None
+        if caller_exception:
+            raise caller_exception
         return self.result
 
     def _ending_for_invalid(self, invalid: Invalid) -> Ending:
@@ -155,7 +160,8 @@ class Launcher:
         except Invalid as invalid:
             failure = Failure(invalid.explain(""))
         except Failure as error:
-            failure = Failure(error.what)
+            failure = error
+            failure.advice = ""  # The last line will say what to do about the run instead.
         except Interrupted:
             failure = Failure("Its state could not be read in time.")
         if signal is not None:
@@ -171,26 +177,26 @@ class Launcher:
 
     def _find_resumed_run(self) -> None:
         """Find the run again that another process started, if this launch was resumed."""
-        context, started = self._context, self._resumed_from
-        if not started or context.state.run:
+        context, earlier = self._context, self._resumed_from
+        if not earlier or context.state.run:
             return
-        system, id = context.system, started.schedule_id or ""
+        system, id = context.system, earlier.schedule_id or ""
 
         def listing_with_run() -> Listing | None:
             listing = context.list_job()
             return listing if id in listing.ids else None
 
         if listed := until_found(listing_with_run, system.traits.max_lag, context.timer):
-            listing = system.fetch_runs(listed, launch=context.launch_key, live=False)
+            listing = system.fetch_runs(listed, launch=context.stored_launch_id, live=False)
             run = next(run for run in listing.runs if run.id == id)
-            if started.started_at and not run.started:  # The other process saw it running.
-                run = replace(run, state=State.RUNNING, run_id=started.run_id)
+            if earlier.started_at and not run.started:  # The other process saw it running.
+                run = replace(run, state=State.RUNNING, run_id=earlier.run_id)
             context.state.earlier_durations = listing.durations(run.key)
         else:
             run = Run(
-                job_id=started.job_id or "", schedule_id=id, state=State.NOT_FETCHED
+                job_id=earlier.job_id or "", schedule_id=id, state=State.NOT_FETCHED
             ).as_gone()
-        context.state.note_resumed_run(run, started_it=bool(started.started_job))
+        context.state.note_resumed_run(run, sent_the_start=bool(earlier.started_job))
 
 
 def _watch(context: Context, wanted_id: str | None) -> Ending:
@@ -199,7 +205,7 @@ def _watch(context: Context, wanted_id: str | None) -> Ending:
         raise Invalid(schedule_id="is empty")
     events.add_facts(schedule_id=wanted_id, launch_id=fields.launch_id)
     events.tell("launch", f"Looking for a run of {fields.job_name} on {context.system.address}.")
-    launch = context.launch_key if fields.launch_id else ""
+    launch = context.stored_launch_id if fields.launch_id else ""
     listing = context.system.fetch_runs(context.list_job(), launch=launch)
     events.add_facts(job_id=listing.job.id)
     if not (run := _run_to_watch(listing, wanted_id, launch)):

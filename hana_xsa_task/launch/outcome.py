@@ -19,7 +19,7 @@ from ..settings.values import STDIN
 from ..text import excerpt, listed, ref, span, stamp
 from .context import (
     Context,
-    EarlierAttemptNotFetched,
+    EarlierAttemptUnresolved,
     HasRun,
     NothingStarted,
     NotListedYet,
@@ -35,11 +35,11 @@ from .decide import (
     BlockedByQueue,
     BlockedByRun,
     EarlierRunLost,
-    OtherData,
+    LaunchIdInUse,
     Step,
     seconds_live,
 )
-from .start import CLAIM_LIFE_IN_REQUESTS
+from .start import claim_life, needs_claim
 
 _NOTHING_STARTED = "Nothing was started."
 _MAY_HAVE_RUN = "The job may be running or may have run."
@@ -96,7 +96,7 @@ def _of_launch_state(context: Context, ending: Ending) -> Verdict:
         case SearchingForRun() if failure and not isinstance(failure, Outage):
             consequence = "The run could not be read, and may be running."
             return _not_started(failure, consequence, Code.MAY_HAVE_RUN)
-        case SearchingForRun() | EarlierAttemptNotFetched():
+        case SearchingForRun() | EarlierAttemptUnresolved():
             return _may_have_run(context, failure or Failure("The run had not been read yet."))
         case StartInDoubt():
             return _may_have_run(context, failure)
@@ -252,13 +252,11 @@ def _with_advice_on_re_running(context: Context, verdict: Verdict) -> Verdict:
 
 def _advice_to_wait_for_the_start(context: Context) -> str:
     """Return who must wait before a re-run, because our claim would not hold them back."""
-    fields, seen_by = context.fields, context.system.traits.claims_seen_by
-    if fields.if_running == "allow" and not fields.launch_id:
-        seen_by = "nobody"  # Such a launch makes no claim.
+    seen_by = context.system.traits.claims_seen_by if needs_claim(context) else "nobody"
     if seen_by == "everyone":
         return ""
     who = " as another user or on another machine" if seen_by == "this machine" else ""
-    seconds = span(CLAIM_LIFE_IN_REQUESTS * fields.request_timeout)
+    seconds = span(claim_life(context))
     return f"The start may still be on its way, so wait {seconds} before a re-run{who}."
 
 
@@ -273,7 +271,7 @@ def earlier_run_lost(step: EarlierRunLost) -> Verdict:
     )
 
 
-def other_data(fields: Fields, step: OtherData) -> Verdict:
+def launch_id_in_use(fields: Fields, step: LaunchIdInUse) -> Verdict:
     """Refuse a re-run. It says first how the attempt went, so that nobody hurries to post twice."""
     run, id = step.run, step.run.schedule_id
     became = {
@@ -282,13 +280,11 @@ def other_data(fields: Fields, step: OtherData) -> Verdict:
         State.WITHDRAWN: "was withdrawn",
         State.PENDING: "is about to run",
     }.get(run.state, "is running")
-    if step.differing_keys is None:
-        other = "other data than this launch would send"
-    elif step.differing_keys:
-        keys = listed(step.differing_keys)
-        other = f"other data than this launch would send (it differs in {keys})"
-    else:
+    other = "other data than this launch would send"
+    if step.differs_in == "overlap_key":
         other = f"another {ref('overlap_key')}"
+    elif step.differing_parameters:
+        other += f" (it differs in {listed(step.differing_parameters)})"
     if run.state in (State.FAILED, State.WITHDRAWN):
         advice = (
             "Re-run with the data of that attempt or, if the new data is meant, set "
@@ -374,7 +370,7 @@ def _busy(blocked_by: str, advice: str) -> Verdict:
     return Verdict(Outcome.BUSY, (Code.NOTHING_STARTED,), message)
 
 
-def intention(step: Step, fields: Fields, now: float) -> tuple[PlannedAction, str]:
+def describe_plan(step: Step, fields: Fields, now: float) -> tuple[PlannedAction, str]:
     """Return what a real run would do now, as one word and as the end of a sentence."""
     if isinstance(step, Attach):
         attempt, run = f"attempt {step.attempt.number}", step.run
@@ -386,17 +382,17 @@ def intention(step: Step, fields: Fields, now: float) -> tuple[PlannedAction, st
     if not isinstance(step, Blocked):
         return "start", "start the job now"
     blocked_by = describe_block(step, now)
-    waits = fields.if_running == "wait" and fields.queue_timeout > 0
-    if waits or isinstance(step, BlockedByClaim | BlockedByInvisibleRun):
+    would_wait = fields.if_running == "wait" or isinstance(step, BlockedByClaim)
+    if isinstance(step, BlockedByInvisibleRun) or (would_wait and fields.queue_timeout > 0):
         return "wait", f"wait for {blocked_by}, and then start the job"
     advice = advice_for_old_run(step.run, fields, now) if isinstance(step, BlockedByRun) else ""
-    if failed_or_skipped(fields, blocked_by, advice).outcome is Outcome.SKIPPED:
+    if not would_wait and failed_or_skipped(fields, blocked_by, advice).outcome is Outcome.SKIPPED:
         return "skip", f"skip and exit 0, because of {blocked_by}"
     return "fail", f"exit 21, because of {blocked_by}"
 
 
-def planned(intention: str) -> Verdict:
-    message = f"Nothing was changed. A real run would {intention}."
+def of_dry_run(plan: str) -> Verdict:
+    message = f"Nothing was changed. A real run would {plan}."
     return Verdict(Outcome.PLANNED, (Code.NOTHING_STARTED,), message)
 
 

@@ -29,7 +29,8 @@ from .decide import (
     entries_ahead,
     seconds_live,
 )
-from .follow import paced_gap, poll_until
+from .follow import poll_until
+from .pacing import paced_gap
 from .start import CLAIM_LIFE_IN_REQUESTS
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
@@ -64,7 +65,7 @@ class Queue:
         """When the launch joined the queue, by the system's clock."""
         self._began = self._last_change = context.timer.now()
         self._waits = 0
-        self._position = self._first_position = 0  # Counted from 1. It is 0 if there is no order.
+        self._position = self._highest_position = 0  # Counted from 1. It is 0 if there is no order.
         self._told: set[tuple[str, int]] = set()
 
     def wait_or_give_up(self, step: Blocked, listing: Listing) -> Wait | Verdict:
@@ -105,9 +106,9 @@ class Queue:
             context.events.sleep(max(end - timer.now(), 0), activity)
         return True
 
-    def adopt_leftovers(self, listing: Listing) -> None:
+    def note_leftovers(self, listing: Listing) -> None:
         """Note the entries that `leave` is to delete: expired ones, and those of our launch id."""
-        self._entry.adopt_leftovers(listing)
+        self._entry.note_leftovers(listing)
 
     def leave(self) -> None:
         """Delete this launch's queue entry, and any leftovers that it has noted."""
@@ -117,7 +118,7 @@ class Queue:
         """Work out our position, and tell the operator if that or the subject is new."""
         if self._is_ordered:
             self._position = 1 + len(entries_ahead(wait.listing, self.arrived_at, self._request))
-            self._first_position = max(self._first_position, self._position)
+            self._highest_position = max(self._highest_position, self._position)
         if wait.subject and (wait.subject, self._position) not in self._told:
             self._told.add((wait.subject, self._position))
             self._last_change = self._context.timer.now()
@@ -130,7 +131,7 @@ class Queue:
         longest = min(max(fields.poll_interval, 1), _LONGEST_PAUSE)
         if self._position > 1:
             # Stay well within the time that those ahead will need, at the pace shown so far.
-            seconds_per_launch = (now - self._began) / (1 + self._first_position - self._position)
+            seconds_per_launch = (now - self._began) / (1 + self._highest_position - self._position)
             for_each = min(max(seconds_per_launch / 5, fields.shortest_gap), longest)
             return for_each * (self._position - 1) * self._context.system.slowdown()
         if wait.run:  # That run is polled in the meantime, and its end cuts the pause short.
@@ -186,33 +187,33 @@ class _OwnEntry:
         self.renew_at = -math.inf
         """When `hold` must be called again, on our own clock."""
         self._job: Job | None = None
-        self._to_delete: dict[str, QueueEntry] = {}
+        self._known_entries: dict[str, QueueEntry] = {}
         self._may_have_unknown_entry = False  # The reply to storing one was lost.
 
     def hold(self, listing: Listing, arrived_at: int) -> None:
         """Store or renew the entry, and delete those that a listed one has replaced."""
-        self.adopt_leftovers(listing)
+        self.note_leftovers(listing)
         now = self._context.timer.now()
         if now >= self.renew_at:
             self.renew_at = now + self._life / 2
             self._add(listing.job, arrived_at)
-        listed_ends = [entry.until for entry in listing.queue if entry.id in self._to_delete]
+        listed_ends = [entry.until for entry in listing.queue if entry.id in self._known_entries]
         latest_end = max(listed_ends, default=0)
-        self._delete([entry for entry in self._to_delete.values() if entry.until < latest_end])
+        self._delete([entry for entry in self._known_entries.values() if entry.until < latest_end])
 
-    def adopt_leftovers(self, listing: Listing) -> None:
+    def note_leftovers(self, listing: Listing) -> None:
         self._job = listing.job
         for entry in listing.queue:
             if entry.launch == self._request.launch or entry.until < listing.now:
-                self._to_delete[entry.id] = entry
+                self._known_entries[entry.id] = entry
 
     def delete_all(self) -> None:
         context = self._context
         if self._may_have_unknown_entry:
             self._may_have_unknown_entry = False
             with suppress(Failure, Overdue), context.timer.at_most(context.fields.request_timeout):
-                self.adopt_leftovers(context.list_job())
-        self._delete(list(self._to_delete.values()))
+                self.note_leftovers(context.list_job())
+        self._delete(list(self._known_entries.values()))
         self.renew_at = -math.inf
 
     def _add(self, job: Job, arrived_at: int) -> None:
@@ -234,7 +235,7 @@ class _OwnEntry:
                 f"Later launches may overtake this one: {failure.what}", Code.NO_QUEUE_ENTRY
             )
         else:
-            self._to_delete[stored.id] = stored
+            self._known_entries[stored.id] = stored
             self._may_have_unknown_entry = had_unknown_entry
 
     def _delete(self, entries: list[QueueEntry]) -> None:
@@ -248,4 +249,4 @@ class _OwnEntry:
             return entry.id
 
         for id in system.in_parallel(delete, entries):
-            self._to_delete.pop(id, None)
+            self._known_entries.pop(id, None)

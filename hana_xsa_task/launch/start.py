@@ -5,6 +5,9 @@ starts only if that listing shows its own claim, no other launch's claim, and no
 concurrent launches, the one that lists later must see the other's claim or run, so they never
 both start. If each sees the other's claim, both delete theirs and try again after a pause.
 
+That holds among the launches that can see each other's claims: see `Traits.claims_seen_by`. Where
+they cannot, `detect.py` reports a second start afterwards.
+
 The start itself is sent once. If its reply is lost, `_find_run_of_unclear_start` searches for its
 run, and the claim stays in place so that a re-run cannot overtake a start that is still on its way.
 """
@@ -22,11 +25,30 @@ from .context import Context
 from .decide import LaunchRequest, is_still_free
 
 CLAIM_LIFE_IN_REQUESTS = 5
-"""A claim lasts for this many request timeouts: two to store and check it, one for the start, and
-two to find the run of a start whose reply was lost."""
+"""A claim lasts for at least this many request timeouts: two to store and check it, one for the
+start, and two to find the run of a start whose reply was lost."""
 _REQUESTS_TO_CLAIM = 2
+_OLD_LISTING = SOON  # By then, a start that the listing did not count as live may have begun.
 _SECONDS_FOR_A_LATE_CLAIM = 2.5
 _ADVICE_IF_SLOW = f"Check the scheduler's health; for a slow one, raise {ref('request_timeout')}."
+
+
+def claim_life(context: Context) -> float:
+    """Return the seconds for which a claim lasts. The run that follows it is listed by then."""
+    request_timeout = context.fields.request_timeout
+    until_listed = (_REQUESTS_TO_CLAIM + 1) * request_timeout + context.system.traits.max_lag
+    return max(CLAIM_LIFE_IN_REQUESTS * request_timeout, until_listed)
+
+
+def needs_claim(context: Context) -> bool:
+    """Whether the launch makes a claim before it starts the job.
+
+    If overlaps are allowed, only another try of its launch id must be held back, and a random
+    launch id has none.
+    """
+    fields = context.fields
+    has_competitors = fields.if_running != "allow" or bool(fields.launch_id)
+    return has_competitors or context.system.traits.claim_is_the_job
 
 
 def claim_and_start(
@@ -97,10 +119,7 @@ class Claims:
     def __init__(self, context: Context, request: LaunchRequest) -> None:
         self._context = context
         self._request = request
-        # If overlaps are allowed, only another try of our launch id must be held back, and a
-        # random launch id has none.
-        has_competitors = request.is_exclusive or bool(request.fields.launch_id)
-        self._is_needed = has_competitors or context.system.traits.claim_is_the_job
+        self._is_needed = needs_claim(context)
         self._claimed_job: Job | None = None  # It is set while a claim of ours may be stored.
         self._stored: list[Claim] = []  # More than one, if a gateway repeated the request.
 
@@ -116,7 +135,9 @@ class Claims:
         """
         timer = self._context.timer
         began, time_limit = timer.now(), _REQUESTS_TO_CLAIM * self._request.fields.request_timeout
-        if began - listing.requested_at > max(SOON, time_limit):  # It was held up by an outage.
+        if began - listing.requested_at > max(
+            _OLD_LISTING, time_limit
+        ):  # It was held up by an outage.
             raise Unavailable("The listing of the job is too old to start on.", _ADVICE_IF_SLOW)
         if not self._is_needed:
             return True
@@ -131,7 +152,8 @@ class Claims:
             timer = self._context.timer
             # A launch that is ending has no later chance to see a claim that is still on its way.
             seconds = _SECONDS_FOR_A_LATE_CLAIM if timer.winding_down else 0
-            for claim in self._stored or until_found(self._list_own, seconds, timer) or ():
+            claims = self._stored or until_found(self._list_own, seconds, timer)
+            for claim in claims or ():
                 self._delete(job, claim)
         self._claimed_job, self._stored = None, []
 
@@ -165,9 +187,9 @@ class Claims:
         """Store a claim, and return a listing that shows it, if the system can store one."""
         context, request_timeout = self._context, self._request.fields.request_timeout
         # The second that is added makes up for the fraction that a Date header leaves out.
-        claim = self._new_claim(CLAIM_LIFE_IN_REQUESTS * request_timeout + 1)
+        claim = self._new_claim(claim_life(context) + 1)
         self._request.claim_owners.add(claim.owner)
-        if_unlisted: Failure = Unavailable(
+        error_if_not_listed: Failure = Unavailable(
             "The scheduler does not list the claim that it accepted.", "Check its health."
         )
         seconds = min(context.system.traits.max_lag, request_timeout)
@@ -183,10 +205,12 @@ class Claims:
                 raise
             if isinstance(error, Interrupted):
                 raise
-            if_unlisted, seconds = error, 0
+            # The reply was lost. One listing tells whether the claim was stored all the same.
+            error_if_not_listed = error
+            seconds = 0
         if listing := until_found(lambda: self._listing_with(claim), seconds, context.timer):
             return listing
-        raise if_unlisted
+        raise error_if_not_listed
 
     def _listing_with(self, claim: Claim) -> Listing | None:
         """List the job, and return that only if it shows our claim.

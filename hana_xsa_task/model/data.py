@@ -31,7 +31,7 @@ REQUEST_LIMIT = 100 * 1024
 DEPTH_LIMIT = 100
 # The closing quote is optional so that an unclosed string is scanned once, not once per quote.
 _TOKENS = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]|NaN|-?Infinity', re.DOTALL)
-_SLIPS = {
+_COMMON_MISTAKES = {
     **dict.fromkeys("/#", "JSON has no comments"),
     **dict.fromkeys("'\u2018\u201c\u201d\u201e", "JSON needs straight double quotes"),
     "`": "A Markdown code fence is not part of JSON",
@@ -118,7 +118,7 @@ def unique(pairs: list[tuple[str, Any]]) -> Data:
 def syntax_error(error: json.JSONDecodeError) -> str:
     """The parser's complaint or, for the usual slips, their name."""
     before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 1]
-    cause = _SLIPS.get(found, error.msg.removesuffix(" at"))
+    cause = _COMMON_MISTAKES.get(found, error.msg.removesuffix(" at"))
     if before.endswith(",") and found in ("}", "]"):
         cause = "Illegal trailing comma"
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"

@@ -76,7 +76,7 @@ class Code(Enum):
     INTERNAL_ERROR = "A fault in this tool stopped it."
     # What to be careful of.
     RE_RUN_NOT_SAFE = "The same command could run the job a second time."
-    EARLIER_TRIES_NOT_CHECKED = "The launch id's earlier attempts could not be listed."
+    EARLIER_TRIES_NOT_CHECKED = "It could not be checked whether the launch id has run before."
     START_REPLY_UNCLEAR = "The start got no clear reply, so its run was searched for."
     OVERLAP = "Another run of the job overlapped this one."
     OTHER_RUNS_NOT_CHECKED = "A duplicate start or an overlap could not be ruled out."
@@ -115,7 +115,8 @@ class Verdict(NamedTuple):
     def cancelled_by(self, signal: int) -> "Verdict":
         """Return the verdict of a launch that this signal stopped. It says the same of the job."""
         cancelled = self._replace(outcome=Outcome.CANCELLED, signal=signal)
-        return cancelled.preceded_by(f"Cancelled by {Signals(signal).name}.")
+        names = {each.value: each.name for each in Signals}
+        return cancelled.preceded_by(f"Cancelled by {names.get(signal, f'signal {signal}')}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +142,7 @@ class Progress:
     run_id: str | None = None
     run_status: str | None = None
     run_state: str | None = None
+    """SAP's own word for the details of `run_status`. It is `Run.detail`, and not a `State`."""
     http_status: int | str | None = None
     scheduled_at: str | None = None
     started_at: str | None = None

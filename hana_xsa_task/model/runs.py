@@ -15,7 +15,10 @@ SOON = 60
 
 
 class State(Enum):
-    """What a run's status means. The values are the words that `history` and `status` show."""
+    """What a run's status means.
+
+    The values are the words that `history` and `status` show, and that users' programs rely on.
+    """
 
     NOT_FETCHED = "unread"  # The run is listed, and its status would cost a further request.
     PENDING = "pending"
@@ -174,7 +177,11 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Schedule:
-    """A recurring schedule or, without a `recurrence`, anything else that holds a job's data."""
+    """A recurring schedule or, without a `recurrence`, another entry whose data can be copied.
+
+    The one-time schedule that starts a job is a `Run`, and is a `Schedule` only as a source of
+    data.
+    """
 
     id: str
     job_id: int | str

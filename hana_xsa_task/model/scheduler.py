@@ -190,7 +190,10 @@ class SwitchesSchedules(Protocol):
     def switch(self, schedule: Schedule, *, active: bool) -> None: ...
 
     def is_overdue(self, schedule: Schedule, due: float | None) -> bool:
-        """Whether switching it on may run the job at once. It was `due` then when it went off."""
+        """Whether switching it on may run the job at once.
+
+        `due` is the next firing time that it had when it was switched off.
+        """
 
 
 @runtime_checkable

@@ -7,7 +7,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hana_xsa_task.launch.follow import next_gap
+from hana_xsa_task.launch.pacing import next_gap
 from hana_xsa_task.model.runs import Attempt, Claim, QueueEntry, Run, State
 from hana_xsa_task.systems import markers
 from hana_xsa_task.systems.job_scheduler.replies import Record

@@ -204,7 +204,7 @@ def test_the_shape_of_a_log_does_not_change_the_verdict(xsa, log):
 
 
 def test_an_unexpected_error_is_unknown_after_the_start_and_not_started_before(xsa, monkeypatch):
-    monkeypatch.setattr("hana_xsa_task.launch.follow.next_gap", lambda *_: 1 / 0)
+    monkeypatch.setattr("hana_xsa_task.launch.pacing.next_gap", lambda *_: 1 / 0)
     assert xsa().run().code == 22
     monkeypatch.setattr("hana_xsa_task.launch.decide.next_step", lambda *_: 1 / 0)
     ran = xsa().run()
