@@ -1,1 +1,4 @@
-"""HTTP with credentials, deadlines and retries. Knows nothing of jobs."""
+"""This package makes HTTP requests, with credentials, time limits and retries.
+
+It knows nothing of jobs. `connect.py` builds a `Client`, which sends through a `Wire`.
+"""

@@ -1,4 +1,8 @@
-"""The ways of proving who we are: a password with every request, or an OAuth token."""
+"""This module provides what a request needs in order to be accepted.
+
+`Basic` sends a password with every request, `OAuth` sends a token, and `Csrf` adds the CSRF token
+that some servers want with a write.
+"""
 
 import base64
 import math
@@ -16,11 +20,14 @@ from .wire import Refused, Reply, before_sending
 
 
 class Basic:
-    """A user and password. With no password, the request itself must prove who we are."""
+    """Authenticates with a user and a password.
+
+    With no password it adds no header, and the request's body or certificate must prove who we are.
+    """
 
     def __init__(self, user: str, password: str | None, secrets: Secrets) -> None:
         self.who = f"user {user}"
-        self.hint = _hint("password", password)
+        self.hint = _hint_about_secret("password", password)
         self._headers = {}
         if password is not None:
             encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
@@ -36,7 +43,11 @@ class Basic:
 
 
 class OAuth:
-    """Client-credentials tokens from `issuer`, each replaced when a fifth of its life is left."""
+    """Authenticates with tokens that it gets from `issuer` for its client credentials.
+
+    A token is replaced when a fifth of its life is left. Credentials that were refused are not
+    tried again.
+    """
 
     hint = ""
 
@@ -48,14 +59,14 @@ class OAuth:
             form["client_secret"] = secret
             issuer.secrets.add(secret)
         self._form = urlencode(form)
-        self._secret_hint = _hint("client secret", secret)
+        self._secret_hint = _hint_about_secret("client secret", secret)
         self._token = ""
         self._good_until = -math.inf
         self._fetching = threading.Lock()
         self._refusal: LoginRefused | None = None
 
     def headers(self) -> dict[str, str]:
-        """Of requests that go out together, only one fetches the token."""
+        """Return the header with a valid token. Of parallel requests, only one fetches it."""
         with before_sending(), self._issuer.timer.holding(self._fetching):
             if self._refusal:
                 raise self._refusal
@@ -68,11 +79,11 @@ class OAuth:
         return True
 
     def _fetch(self) -> None:
-        asked = self._issuer.timer.now()
-        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        asked_at = self._issuer.timer.now()
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
         try:
             self._token, life = self._issuer.once(
-                "POST", "/oauth/token", _token, self._form, form, writes=False
+                "POST", "/oauth/token", _parse_token, self._form, headers, writes=False
             )
         except (LoginRefused, Refused) as refused:  # Not to be taken for the scheduler's answer.
             advice = refused.advice
@@ -85,43 +96,22 @@ class OAuth:
         finally:
             self._issuer.close()
         self._issuer.secrets.add(self._token)
-        self._good_until = asked + 0.8 * life
-
-
-def without_file_marks(secret: str) -> str:
-    """Return a password or secret without a leading byte order mark or trailing line ends.
-
-    Files and secret stores add these, and nobody can type them into a password.
-    """
-    return secret.lstrip("\ufeff").rstrip("\r\n")
-
-
-def _hint(name: str, secret: str | None) -> str:
-    """Say what may have slipped into a secret as it was copied, and nothing else of it."""
-    if character := invisible_character(secret or ""):
-        return f"The {name} holds an invisible character, {character}."
-    if secret and secret != secret.strip():
-        return f"The {name} {'begins' if secret[0].isspace() else 'ends'} with a space."
-    return ""
-
-
-def _token(reply: Any) -> tuple[str, float]:
-    if not re.fullmatch(r"[!-~]+", reply["access_token"]):
-        raise ValueError("not a token")
-    life = reply.get("expires_in")
-    return reply["access_token"], math.inf if life is None else float(life)
+        self._good_until = asked_at + 0.8 * life
 
 
 class Send(Protocol):
+    """This is the type of the function through which `Csrf` sends a request."""
+
     def __call__(
         self, method: str, path: str, body: str | None, headers: dict[str, str], *, writes: bool
     ) -> Reply: ...
 
 
 class Csrf:
-    """Sends through `send`, and fetches tokens from the path `source`.
+    """Adds a CSRF token to the requests that need one.
 
-    Unless a token is `expected`, none is fetched until the server asks for one.
+    It sends through `send`, and fetches tokens from the path `source`. Unless a token is
+    `expected`, none is fetched until the server asks for one.
     """
 
     def __init__(self, client: Client, send: Send, source: str, *, expected: bool) -> None:
@@ -140,9 +130,10 @@ class Csrf:
         *,
         writes: bool = True,
     ) -> Reply:
-        """Carried out at most once: a write that is refused for its token does nothing.
+        """Make a request with the token, and once more with a new token if that is refused.
 
-        `writes` is False for a request that only reads, and needs the token for its method.
+        It is still carried out at most once, because a request that is refused for its token does
+        nothing. `writes` is False for one that only reads, but needs the token for its method.
         """
         reply = self._send(method, path, body, (headers or {}) | self._header(), writes=writes)
         if replies.wants_token(reply):
@@ -158,9 +149,19 @@ class Csrf:
         return reply
 
     def forget(self) -> None:
+        """Drop the token, because the session that it belongs to has ended."""
         self._token = ""
 
+    def fetch(self) -> str:
+        """Ask the server for a token. The `Wire` keeps the cookies that go with it."""
+        reply = self._send("GET", self._source, None, {"X-CSRF-Token": "Fetch"}, writes=False)
+        token = "" if replies.wants_token(reply) else reply.headers.get("x-csrf-token", "")
+        if not token:  # A router hands one out even where it has no page to show.
+            self._client.accept(reply)
+        return token
+
     def _header(self) -> dict[str, str]:
+        """Return the header with the token, if there is one. It fetches one if that is expected."""
         token = self._token  # A parallel request may forget it at any moment.
         if self._expected and not token:
             with before_sending():
@@ -168,10 +169,27 @@ class Csrf:
             self._client.secrets.add(token)
         return {"X-CSRF-Token": token} if token else {}
 
-    def fetch(self) -> str:
-        """The wire keeps the cookies that go with the token."""
-        reply = self._send("GET", self._source, None, {"X-CSRF-Token": "Fetch"}, writes=False)
-        token = "" if replies.wants_token(reply) else reply.headers.get("x-csrf-token", "")
-        if not token:  # A router hands one out even where it has no page to show.
-            self._client.accept(reply)
-        return token
+
+def without_file_marks(secret: str) -> str:
+    """Return a password or secret without a leading byte order mark or trailing line ends.
+
+    Files and secret stores add these, and nobody can type them into a password.
+    """
+    return secret.lstrip("\ufeff").rstrip("\r\n")
+
+
+def _hint_about_secret(name: str, secret: str | None) -> str:
+    """Say what may have slipped into a secret as it was copied, and nothing else of it."""
+    if character := invisible_character(secret or ""):
+        return f"The {name} holds an invisible character, {character}."
+    if secret and secret != secret.strip():
+        return f"The {name} {'begins' if secret[0].isspace() else 'ends'} with a space."
+    return ""
+
+
+def _parse_token(reply: Any) -> tuple[str, float]:
+    """Return the token in a reply, and the seconds for which it is valid."""
+    if not re.fullmatch(r"[!-~]+", reply["access_token"]):
+        raise ValueError("not a token")
+    life = reply.get("expires_in")
+    return reply["access_token"], math.inf if life is None else float(life)

@@ -1,4 +1,8 @@
-"""Authenticated requests: sent once, or repeated through an outage."""
+"""This module has the HTTP client through which the systems make their requests.
+
+`Client` sends a request either once or, if it is safe to repeat, again and again through an outage.
+`Spacing` slows requests down when the server limits their rate.
+"""
 
 import math
 import threading
@@ -21,6 +25,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 FIRST_CONTACT = 20
+"""Until an address has worked once, requests to it are retried for only this many seconds."""
 _WRONG_SHAPE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _HEADERS = {
     "Accept": "application/json",
@@ -32,9 +37,15 @@ _HEADERS = {
 
 RefusalIn = Callable[[Reply], LoginRefused | None]
 """Returns the refusal of our credentials that a reply stands for, or None if it is none."""
+_FIRST_GAP = 0.5
+"""Requests are this many seconds apart after the first that a rate limit turns away."""
+_SPACING_LASTS = 600
+"""They stay apart for at least this many seconds after the last that was turned away."""
 
 
 class Auth(Protocol):
+    """This is a way to authenticate requests. See `auth.py`."""
+
     hint: str
     """What looks wrong with the password or secret, for the message when it is refused."""
 
@@ -42,38 +53,47 @@ class Auth(Protocol):
     def who(self) -> str:
         """Whose credentials these are, for messages."""
 
-    def headers(self) -> dict[str, str]: ...
+    def headers(self) -> dict[str, str]:
+        """Return the headers that carry the credentials."""
 
     def renew(self) -> bool:
-        """Drop what the server refused. False if there is nothing else to offer."""
+        """Drop what the server refused, and return whether there is something else to try."""
 
 
 class Client:
-    """Speaks JSON to one server, and keeps what its replies tell of its time and load."""
+    """Makes authenticated JSON requests to one server, and keeps track of its clock and load.
+
+    It stops sending once the credentials have been refused: see `_after_refusal`.
+    """
 
     def __init__(self, wire: Wire, auth: Auth, log: Log, outage_timeout: float, *, insecure: bool):
-        self.host, self.timer, self.who = wire.host, wire.timer, auth.who
-        self.address, self.query = wire.address, wire.query
-        self.log, self.secrets, self.warn = log, log.secrets, log.warn
+        self.host = wire.host
+        self.address = wire.address
+        self.query = wire.query
+        self.timer = wire.timer
+        self.who = auth.who
+        self.log = log
+        self.secrets = log.secrets
+        self.warn = log.warn
         self.slowdown = 1.0
         """How many times slower than usual the server would like to be polled."""
         self.verifies_tls = wire.url.startswith("https:") and not insecure
         self.listener: Callable[[str, Reply], None] | None = None
-        """Hears each reply, with the path that it answers."""
+        """If set, this is called with the path and the reply of each request."""
         self._wire = wire
         self._auth = auth
         self._outage_timeout = outage_timeout
-        self._known = False
+        self._address_works = False
         self._locked_out: LoginRefused | None = None
         self._login_works = False  # A request has succeeded since the last refused login.
         self._last_write_was_refused = False
         # A gap delays the start after its last check, so it must be small beside a claim's life.
         self._spacing = Spacing(self.timer, longest=wire.timeout / 10)
-        self._offset = self.timer.clock.wall() - self.timer.now()
+        self._clock_offset = self.timer.clock.wall() - self.timer.now()
 
     def server_time(self, at: float | None = None) -> float:
-        """The server's clock by its latest `Date` header, now or `at` a moment of our own."""
-        return (self.timer.now() if at is None else at) + self._offset
+        """Return the time by the server's latest `Date` header, now or `at` a time of ours."""
+        return (self.timer.now() if at is None else at) + self._clock_offset
 
     def ask(
         self,
@@ -83,7 +103,7 @@ class Client:
         *,
         timeout: float | None = None,
     ) -> T:
-        """Make a request that is safe to repeat."""
+        """Make a request that is safe to repeat, and retry it through an outage."""
         return self.with_retries(lambda: self.once(method, path, read), timeout)
 
     def once(
@@ -144,9 +164,9 @@ class Client:
     def accept(self, reply: Reply) -> Reply:
         """Raise what the reply stands for, unless it is a success."""
         if not 200 <= reply.status < 300:
-            raise replies.failure(reply, self.host, self.secrets, known=self._known)
+            raise replies.failure(reply, self.host, self.secrets, address_works=self._address_works)
         if date := replies.http_date(reply.headers.get("date")):
-            self._offset = date - self.timer.now()
+            self._clock_offset = date - self.timer.now()
         return reply
 
     def parse(self, reply: Reply, read: Callable[[Any], T]) -> T:
@@ -155,25 +175,25 @@ class Client:
         try:
             result = read(document)
         except _WRONG_SHAPE as error:
-            raise self._unreadable(document, error) from None
-        self._known = self._login_works = True
+            raise self._unreadable_reply(document, error) from None
+        self._address_works = self._login_works = True
         return result
 
     def with_retries(self, request: Callable[[], T], timeout: float | None = None) -> T:
         """Repeat `request` while the server is unavailable, for `timeout` seconds if given."""
 
         def limit() -> float:
-            limits = [self._outage_timeout, timeout, None if self._known else FIRST_CONTACT]
+            limits = [self._outage_timeout, timeout, None if self._address_works else FIRST_CONTACT]
             return min(each for each in limits if each is not None)
 
         return with_retries(request, limit, self.timer, self.log)
 
     def in_parallel(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Make independent requests together. The first goes alone, to try the password."""
-        return together(work, items, self.timer, self._width)
+        return together(work, items, self.timer, self._most_at_once)
 
-    def _width(self) -> int:
-        return MOST_AT_ONCE if self._known and not self._spacing.gap else 1
+    def _most_at_once(self) -> int:
+        return MOST_AT_ONCE if self._address_works and not self._spacing.gap else 1
 
     def withheld_cookies(self) -> list[str]:
         return self._wire.withheld_cookies()
@@ -185,6 +205,7 @@ class Client:
         self._wire.close()
 
     def _refusal_in(self, reply: Reply) -> LoginRefused | None:
+        """Return the refused login that a reply stands for, if any. This is the default test."""
         if reply.status != 401:
             return None
         what = f"401, Unauthorized: {self.host} refused {self.who}."
@@ -208,10 +229,11 @@ class Client:
         return kind(what, refusal.advice, may_have_taken_effect=True)
 
     def _note_load(self, reply: Reply) -> None:
+        """Raise `slowdown` if the reply says that the server is strained, and else lower it."""
         limited = replies.asks_to_wait(reply)
         strained = limited or reply.headers.get("throttling", "0") != "0"
         self.slowdown = min(self.slowdown * 2, 32) if strained else max(self.slowdown * 0.8, 1)
-        self._known |= limited
+        self._address_works |= limited
 
     def _send(
         self,
@@ -221,29 +243,33 @@ class Client:
         extra: dict[str, str],
         credentials: Callable[[], dict[str, str]],
     ) -> Reply:
+        """Send one request, after any gap that a rate limit calls for, and return any reply."""
+
         def request() -> Reply:
-            self._check_login()  # Another request may have been refused while this one waited.
+            # Another request may have been refused while this one waited.
+            self._raise_if_locked_out()
             headers = dict(_HEADERS)
             if body is not None:
                 headers["Content-Type"] = "application/json"
             headers |= extra | credentials()
             return self._wire.send(method, path, headers, None if body is None else body.encode())
 
-        self._check_login()
+        self._raise_if_locked_out()
         reply = self._spacing.send(request, writing=method != "GET")
         if self.listener:
             self.listener(path, reply)
         self.log.debug("request", method=method, path=path, status=reply.status)
         return reply
 
-    def _check_login(self) -> None:
+    def _raise_if_locked_out(self) -> None:
         if self._locked_out:
             raise LoginRefused(self._locked_out.what, self._locked_out.advice)
 
-    def _unreadable(self, document: Any, error: Exception) -> Unavailable:
+    def _unreadable_reply(self, document: Any, error: Exception) -> Unavailable:
+        """Return the error for a successful reply whose body makes no sense."""
         why = "not JSON" if document is None else "not of the expected shape"
-        if isinstance(error, ValidationError) and (place := error.errors()[0]["loc"]):
-            why = f"bad or missing {'.'.join(map(str, place))}"
+        if isinstance(error, ValidationError) and (location := error.errors()[0]["loc"]):
+            why = f"bad or missing {'.'.join(map(str, location))}"
         return Unavailable(
             f"{self.host} sent a reply that cannot be read ({why}).",
             f"Check that {ref('base_url')} is the address of the scheduler's API.",
@@ -251,45 +277,52 @@ class Client:
         )
 
 
-_FIRST_GAP = 0.5
-_MEMORY = 600
-
-
 class Spacing:
-    """There is no gap until a request is turned away. Each refusal doubles it, up to `longest`."""
+    """Keeps a gap between requests, once the server has answered one with 429 or 503.
+
+    Each such reply doubles the gap, up to `longest` seconds.
+    """
 
     def __init__(self, timer: Timer, longest: float) -> None:
         self._timer = timer
         self._longest = longest
         self.gap = 0.0
-        self._replied = self._refused = -math.inf
-        self._turn = threading.Lock()
+        self._replied_at = self._refused_at = -math.inf
+        self._one_at_a_time = threading.Lock()
 
     def send(self, request: Callable[[], Reply], *, writing: bool) -> Reply:
-        """While there is a gap, one request goes at a time, whichever thread it comes from."""
+        """Call `request` after the gap. While there is one, all threads take turns."""
         if not self.gap:
-            return self._learn(request(), gap=0)
-        with self._timer.holding(self._turn):
+            return self._note_reply(request(), gap=0)
+        with self._timer.holding(self._one_at_a_time):
             with before_sending():
                 self._wait(writing=writing)
-            return self._learn(request(), self.gap)
+            return self._note_reply(request(), self.gap)
 
     def _wait(self, *, writing: bool) -> None:
         timer, now = self._timer, self._timer.now()
-        # Only a pause ends the spacing, or it could end between the last look and the start.
-        if not writing and now - self._refused > _MEMORY and now - self._replied > self.gap:
+        # Only a pause ends the spacing, or it could end between the last listing and the start.
+        if (
+            not writing
+            and now - self._refused_at > _SPACING_LASTS
+            and now - self._replied_at > self.gap
+        ):
             self.gap = 0
         # A write gets a margin, because a bare 503 would leave it in doubt.
-        left = self._replied + min(self.gap * (2 if writing else 1), self._longest) - now
+        gap = min(self.gap * (2 if writing else 1), self._longest)
+        left = self._replied_at + gap - now
         if timer.winding_down:  # Several requests must fit into the little time that remains.
             left = min(left, (timer.deadline - now) / 3)
         if left > 0:
             timer.sleep(left)
 
-    def _learn(self, reply: Reply, gap: float) -> Reply:
-        """Requests that left together with one `gap` count as one refusal."""
-        self._replied = self._timer.now()
+    def _note_reply(self, reply: Reply, gap: float) -> Reply:
+        """Widen the gap if the reply turns us away, and return the reply.
+
+        `gap` is the one that its request was sent with, so parallel requests widen it only once.
+        """
+        self._replied_at = self._timer.now()
         if reply.status in (429, 503):
-            self._refused = self._replied
+            self._refused_at = self._replied_at
             self.gap = max(self.gap, min(gap * 2 or _FIRST_GAP, self._longest))
         return reply

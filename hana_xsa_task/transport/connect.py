@@ -1,4 +1,4 @@
-"""From a user's fields to a client that is ready to send. Makes no request."""
+"""This module builds a `Client` from the user's fields. It makes no request."""
 
 import json
 import ssl
@@ -21,12 +21,16 @@ from .wire import Wire
 
 
 def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Client:
+    """Return a client with the address, credentials and TLS settings that the fields give.
+
+    Raises Invalid if any of them is missing or cannot be used.
+    """
     secrets = log.secrets
     authority = read_text("ca_bundle", fields.ca_bundle, timer, "PEM") if fields.ca_bundle else None
-    trust = cache(lambda: tls.context(authority, fields.insecure))
+    tls_context = cache(lambda: tls.context(authority, fields.insecure))
     try:
         if authority is not None:
-            trust()
+            tls_context()  # Find a bad file now, and not at the first request.
     except ssl.SSLError:
         raise Invalid(ca_bundle=f"{fields.ca_bundle} holds no PEM certificate") from None
     if "?" in (fields.base_url or "") and fields.system == "job-scheduler":
@@ -34,9 +38,9 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
         advice = "sap-client, sap-language and saml2 are for ABAP systems"
         raise Invalid(base_url=f"{cause}; {advice}")
     if fields.service_key is not None:
-        login = _from_key(fields, timer, caller)
+        login = _login_from_service_key(fields, timer, caller)
     else:
-        login = _from_fields(fields, timer, caller.prompt)
+        login = _login_from_fields(fields, timer, caller.prompt)
 
     def client(url: str, context: Callable[[], ssl.SSLContext], auth: Auth) -> Client:
         wire = Wire(url, context, fields.request_timeout, timer, secrets)
@@ -44,11 +48,11 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
 
     auth: Auth = Basic(login.user, None if login.issuer else login.password, secrets)
     if login.issuer:
-        context = trust
+        issuer_context = tls_context
         if login.certificate_and_key:
-            context = cache(lambda: tls.context(authority, fields.insecure))
+            issuer_context = cache(lambda: tls.context(authority, fields.insecure))
             try:
-                tls.identify(context(), *login.certificate_and_key)
+                tls.identify(issuer_context(), *login.certificate_and_key)
             except ssl.SSLError:
                 cause = "its uaa.certificate and uaa.key are not a matching pair in PEM form"
                 raise Invalid(service_key=cause) from None
@@ -57,14 +61,17 @@ def connect(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Clien
                     service_key="its certificate must pass through a temporary file, and none can "
                     f"be written ({error.strerror}); set TMPDIR to a writable folder"
                 ) from None
-        auth = OAuth(client(login.issuer, context, auth), login.user, login.password)
+        auth = OAuth(client(login.issuer, issuer_context, auth), login.user, login.password)
     if fields.insecure:
         log.warn(f"{ref('insecure')} is on: whoever is on the network can read the credentials.")
-    return client(login.url, trust, auth)
+    return client(login.url, tls_context, auth)
 
 
 def account(fields: Connection, missing_is: str) -> tuple[str, str]:
-    """The base URL and the user, where no service key stands in for them."""
+    """Return the base URL and the user, for a login without a service key.
+
+    Raises Invalid, with the cause `missing_is` for either that is not given.
+    """
     if not fields.base_url or not fields.user:
         missing = [name for name in ("base_url", "user") if not getattr(fields, name)]
         raise Invalid(**dict.fromkeys(missing, missing_is))
@@ -74,7 +81,8 @@ def account(fields: Connection, missing_is: str) -> tuple[str, str]:
     return fields.base_url, fields.user
 
 
-def _from_fields(fields: Connection, timer: Timer, prompt: Prompt | None) -> Login:
+def _login_from_fields(fields: Connection, timer: Timer, prompt: Prompt | None) -> Login:
+    """Return the login of a user. The password is from a field, the keyring or the prompt."""
     url, user = account(fields, f"is required, unless {ref('service_key')} is given")
     vault = Vault(url, user, timer)
     try:
@@ -92,7 +100,8 @@ def _from_fields(fields: Connection, timer: Timer, prompt: Prompt | None) -> Log
     return Login(url, user, password)
 
 
-def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
+def _login_from_service_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
+    """Return the login in the service key. A base URL, if given, replaces the key's own."""
     if fields.user or fields.password:
         raise Invalid(service_key="excludes a user and password; give one or the other")
     key = fields.service_key or ""
@@ -114,6 +123,7 @@ def _from_key(fields: Connection, timer: Timer, caller: Caller) -> Login:
 
 
 def _require_tls(field: str, url: str, fields: Connection) -> None:
+    """Raise Invalid for plain HTTP, unless it stays on this machine or `insecure` is set."""
     if url.startswith("http:") and not is_loopback(url) and not fields.insecure:
         cause = f"plain HTTP would expose the credentials; use https://, or set {ref('insecure')}"
         raise Invalid(**{field: cause})

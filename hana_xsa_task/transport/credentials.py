@@ -1,8 +1,12 @@
-"""Service keys and VCAP_SERVICES values, as `cf` and `xs` print them."""
+"""This module reads credentials from a service key, and keeps passwords in the keyring.
+
+A service key may also be given as the value of VCAP_SERVICES, or as `cf` and `xs` print it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+from urllib.parse import parse_qs, urlsplit
 
 from ..model.data import documents
 from ..model.errors import Invalid
@@ -11,10 +15,17 @@ from ..text import invisible_character, ref
 from ..timing.timer import Overdue, Timer
 from .auth import without_file_marks
 
+T = TypeVar("T")
+OTHER_WAYS = f"give each command --password-stdin, HANA_XSA_PASSWORD or {ref('service_key')}"
+"""This is the advice for a user whose keyring cannot provide the password."""
+
 
 @dataclass(frozen=True)
 class Login:
-    """Where to go, and as whom. With an `issuer`, `user` is an OAuth client's id."""
+    """This holds a server's address, and the credentials for it.
+
+    With an `issuer`, which is the URL of a token service, `user` is the id of an OAuth client.
+    """
 
     url: str
     user: str
@@ -23,8 +34,63 @@ class Login:
     certificate_and_key: tuple[str, str] | None = field(default=None, repr=False)
 
 
+class Vault:
+    """Keeps the password of one user on one system in the keyring.
+
+    Each method raises Invalid if there is no keyring that answers.
+    """
+
+    def __init__(self, url: str, user: str, timer: Timer) -> None:
+        # Of the query, only the client makes a difference to the password.
+        sap_client = sap_client_in(url)
+        url = url.partition("?")[0]
+        if sap_client:
+            url += f"?sap-client={sap_client}"
+        self.account = f"{user} at {url}"
+        self.time_limit = 3
+        self._entry = f"hana-xsa-task:{url}", user
+        self._timer = timer
+
+    def get(self) -> str | None:
+        return self._use(lambda keyring: keyring.get_password(*self._entry) or None)
+
+    def store(self, password: str) -> None:
+        """Store the password, and make sure that the keyring has kept it."""
+        password = without_file_marks(password)
+        self._use(lambda keyring: keyring.set_password(*self._entry, password))
+        if self.get() != password:
+            raise Invalid(password=f"the keyring does not keep what it is given; {OTHER_WAYS}")
+
+    def remove(self) -> bool:
+        """Remove the password, and return whether there was one."""
+        stored = self.get() is not None
+        if stored:
+            self._use(lambda keyring: keyring.delete_password(*self._entry))
+        return stored
+
+    def _use(self, action: Callable[[Any], T]) -> T:
+        """Call `action` with the `keyring` module, within the time limit."""
+        try:
+            import keyring
+
+            return self._timer.call(lambda: action(keyring), self.time_limit)
+        except Overdue:
+            cause = f"the keyring did not answer within {self.time_limit}s"
+        except Exception as error:  # Each back end has errors of its own.
+            cause = f"there is no usable keyring ({type(error).__name__})"
+        raise Invalid(password=f"{cause}; {OTHER_WAYS}")
+
+
+def sap_client_in(url: str) -> str:
+    """Return the SAP client that a base URL's query names, or "" if it names none."""
+    return parse_qs(urlsplit(url).query).get("sap-client", [""])[0]
+
+
 def parse(text: str) -> Login:
-    """A ValueError gives the cause of a refusal without any of the key's content."""
+    """Return the login in a service key.
+
+    Raises a ValueError that says what is wrong, without quoting any credentials.
+    """
     found = [binding for document in documents(text) for binding in _bindings(document)]
     if not found:
         raise ValueError("holds neither a service key nor a jobscheduler binding")
@@ -48,6 +114,7 @@ def parse(text: str) -> Login:
 
 
 def _bindings(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and the credentials of each service key or binding in a JSON document."""
     match document:
         case {"VCAP_SERVICES": services}:
             yield from _bindings(services)
@@ -61,6 +128,7 @@ def _bindings(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _text(key: dict[str, Any], path: str) -> str:
+    """Return a text of the key, or raise ValueError. `path` is its name, as in `uaa.url`."""
     value = key.get(path.rpartition(".")[2])
     if value is None:
         raise ValueError(f"has no {path}")
@@ -77,6 +145,7 @@ def _text(key: dict[str, Any], path: str) -> str:
 
 
 def _url(key: dict[str, Any], path: str) -> str:
+    """Return a URL of the key in its normal form, or raise ValueError."""
     text = _text(key, path)
     if "?" in text:
         raise ValueError(f"its {path} must have no query")
@@ -84,47 +153,3 @@ def _url(key: dict[str, Any], path: str) -> str:
         return parse_url(text)
     except ValueError as error:
         raise ValueError(f"its {path} {error}") from None
-
-
-T = TypeVar("T")
-
-OTHER_WAYS = f"give each command --password-stdin, HANA_XSA_PASSWORD or {ref('service_key')}"
-
-
-class Vault:
-    """One keyring entry. Each method raises Invalid if there is no keyring that answers."""
-
-    def __init__(self, url: str, user: str, timer: Timer) -> None:
-        # Of the query, only the client makes a difference to the password.
-        url, _, query = url.partition("?")
-        url += "".join(f"?{pair}" for pair in query.split("&") if pair.startswith("sap-client="))
-        self.account = f"{user} at {url}"
-        self.time_limit = 3
-        self._entry = f"hana-xsa-task:{url}", user
-        self._timer = timer
-
-    def get(self) -> str | None:
-        return self._use(lambda keyring: keyring.get_password(*self._entry) or None)
-
-    def store(self, password: str) -> None:
-        password = without_file_marks(password)
-        self._use(lambda keyring: keyring.set_password(*self._entry, password))
-        if self.get() != password:
-            raise Invalid(password=f"the keyring does not keep what it is given; {OTHER_WAYS}")
-
-    def remove(self) -> bool:
-        """Whether there was an entry to remove."""
-        if stored := self.get() is not None:
-            self._use(lambda keyring: keyring.delete_password(*self._entry))
-        return stored
-
-    def _use(self, action: Callable[[Any], T]) -> T:
-        try:
-            import keyring
-
-            return self._timer.call(lambda: action(keyring), self.time_limit)
-        except Overdue:
-            cause = f"the keyring did not answer within {self.time_limit}s"
-        except Exception as error:  # Each back end has errors of its own.
-            cause = f"there is no usable keyring ({type(error).__name__})"
-        raise Invalid(password=f"{cause}; {OTHER_WAYS}")

@@ -1,4 +1,4 @@
-"""What a reply means: its JSON, its time, or the failure that it stands for."""
+"""This module interprets an HTTP reply: its text, its JSON, its time, or the error in it."""
 
 import codecs
 import html
@@ -42,9 +42,9 @@ def text(reply: Reply, limit: int | None = None) -> str:
 
 
 def document(reply: Reply, *, consume: bool = False) -> Any:
-    """The reply's JSON, or None if it is something else. A stray byte in a log spoils nothing.
+    """Return the reply's JSON, or None if it is not JSON. Bytes that are no text are replaced.
 
-    With `consume` the body is let go first, so that a huge log is held one time less.
+    With `consume` the reply's body is emptied first, which saves one copy of a huge log.
     """
     content = text(reply)
     if consume and isinstance(reply.body, bytearray):
@@ -68,7 +68,7 @@ def http_date(header: str | None) -> float | None:
 def is_the_apis_own(reply: Reply) -> bool:
     """Whether an error is in the scheduler's own shape. A gateway may use that of OAuth."""
     body = document(reply)
-    return _error(body).own and "error_description" not in body
+    return _parse_error(body).is_from_sap and "error_description" not in body
 
 
 def asks_to_wait(reply: Reply) -> bool:
@@ -81,8 +81,12 @@ def wants_token(reply: Reply) -> bool:
     return reply.status == 403 and reply.headers.get("x-csrf-token", "").lower() == "required"
 
 
-def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failure:
-    """The meaning of a status other than 2xx. `known`: this address has worked before."""
+def failure(reply: Reply, host: str, secrets: Secrets, *, address_works: bool) -> Failure:
+    """Return the error for a reply whose status is not 2xx.
+
+    `address_works` says whether this address has worked before. The error's `may_have_taken_effect`
+    is False only if the request certainly had no effect.
+    """
     status = f"{reply.status}, {responses.get(reply.status, 'Unknown Status')}"
     if reply.status < 400:
         target = re.sub(
@@ -94,25 +98,23 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
             may_have_taken_effect=True,
         )
     body = document(reply)
-    error = _error(body)
+    error = _parse_error(body)
     # JSON is written anew, because a server's own escapes could disguise a secret.
     whole = text(reply, 65536) if body is None else json.dumps(body, ensure_ascii=False)
     words = secrets.hide(error.words or whole)
     if body is None:
         words = secrets.hide(html.unescape(" ".join(_MARKUP.sub(" ", words).split())))
     said = excerpt(words, 300).rstrip(".")
-    server = "" if error.own else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
+    server = "" if error.is_from_sap else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
     what = f"{status}: {server} at {host}" if server else f"{status}: {host}"
     what += f' answered "{said}".' if said else " answered with no explanation."
     # ABAP may name a short dump only far down its page, or in the error's code.
-    dump = (
-        _RUNTIME_ERROR.search(f"{secrets.hide(error.code)} {words}")
-        if reply.status == 500
-        else None
-    )
-    what += f" It names {dump[0]}." if dump and dump[0] not in said else ""
+    if reply.status == 500:
+        dump = _RUNTIME_ERROR.search(f"{secrets.hide(error.code)} {words}")
+        if dump and dump[0] not in said:
+            what += f" It names {dump[0]}."
     # A platform's router answers 404, not in JSON, while the application behind it restarts.
-    restarting = known and reply.status == 404 and body is None
+    restarting = address_works and reply.status == 404 and body is None
     if reply.status >= 500 or reply.status in (408, 429) or restarting:
         wait = _retry_after(reply)
         what += f" It asks to wait {span(wait)}." if wait else ""
@@ -122,43 +124,50 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, known: bool) -> Failur
         unavailable.status, unavailable.retry_after = reply.status, wait
         return unavailable
     # A gateway can show any status after it has passed the request on.
-    certain = error.own or wants_token(reply)
+    is_certain = error.is_from_sap or wants_token(reply)
     advice = {
-        403: "Check the user's authorisations" + ("." if certain else ", and any gateway's rules."),
+        403: "Check the user's authorisations"
+        + ("." if is_certain else ", and any gateway's rules."),
         404: f"Check {ref('base_url')}: it must be the address of the scheduler's API.",
     }
-    what += "" if certain else " That is not the API's own reply."
-    refused = Refused(what, advice.get(reply.status, ""), may_have_taken_effect=not certain)
+    what += "" if is_certain else " That is not the API's own reply."
+    refused = Refused(what, advice.get(reply.status, ""), may_have_taken_effect=not is_certain)
     refused.status, refused.said = reply.status, said
     refused.code, refused.causes = error.code, error.causes
     return refused
 
 
-class _Error(NamedTuple):
+class _ErrorBody(NamedTuple):
+    """This holds what the JSON of an error reply says."""
+
     words: str = ""
-    own: bool = False
-    """It has the shape of an SAP service's error, which a gateway's JSON does not."""
+    is_from_sap: bool = False
+    """Whether it has the shape of an SAP service's error, which a gateway's JSON does not."""
     code: str = ""
     causes: tuple[str, ...] = ()
 
 
-def _error(body: Any) -> _Error:
-    """An error as SAP's OData and REST services, OAuth services and gateways shape it."""
+def _parse_error(body: Any) -> _ErrorBody:
+    """Read an error in the shape of SAP's OData or REST services, of OAuth, or of a gateway."""
     match body:
         case {"error": {"code": code, "message": {"value": str(words)}} as error}:
-            details = list(_details(error))
-            texts = dict.fromkeys(text.rstrip(".") for text in [words, *(t for _, t in details)])
+            details = list(_error_details(error))
+            messages = [words, *(message for _, message in details)]
+            texts = dict.fromkeys(message.rstrip(".") for message in messages)
             causes = tuple(cause for cause, _ in details if cause != code)
-            return _Error(": ".join(texts), own=True, code=str(code), causes=causes)
+            return _ErrorBody(": ".join(texts), is_from_sap=True, code=str(code), causes=causes)
         case {"code": _, "message": str(words)} | {"error_description": str(words)}:
-            return _Error(words, own=True)
+            return _ErrorBody(words, is_from_sap=True)
         case {"message": str(words)}:
-            return _Error(words)
-    return _Error()
+            return _ErrorBody(words)
+    return _ErrorBody()
 
 
-def _details(error: Any) -> Iterator[tuple[str, str]]:
-    """The codes and words behind an OData error that says only "An exception was raised"."""
+def _error_details(error: Any) -> Iterator[tuple[str, str]]:
+    """Yield the code and message of each error that is nested in an OData error.
+
+    The outer error often says only "An exception was raised".
+    """
     match error:
         case {"innererror": {"errordetails": list(details)}}:
             for detail in details:
@@ -170,6 +179,7 @@ def _details(error: Any) -> Iterator[tuple[str, str]]:
 
 
 def _retry_after(reply: Reply) -> float:
+    """Return the seconds for which the reply asks us to wait, or 0."""
     value = reply.headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
         return float(value)

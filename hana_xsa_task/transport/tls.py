@@ -1,4 +1,4 @@
-"""Whom we trust, how we prove who we are, and what to do about a refused certificate."""
+"""This module sets up TLS, and explains a handshake that has failed."""
 
 import ssl
 import tempfile
@@ -9,7 +9,10 @@ from ..text import ref
 
 
 def context(authority: str | None, insecure: bool) -> ssl.SSLContext:
-    """Trust the PEM text `authority` alone, else the system's store; if `insecure`, anyone."""
+    """Return a TLS context that trusts only the PEM text `authority`, or else the system's store.
+
+    If `insecure`, it accepts any certificate.
+    """
     if insecure:
         anyone = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         anyone.check_hostname = False
@@ -40,7 +43,10 @@ def identify(tls: ssl.SSLContext, certificate: str, key: str) -> None:
 
 
 def alert(host: str, error: ssl.SSLError, *, may_have_taken_effect: bool) -> Failure | None:
-    """The peer's own reason for ending the handshake, unless another try could go better."""
+    """Return the error for the alert with which the server ended the handshake.
+
+    Returns None if there was no alert, or if another try could go better.
+    """
     name = (getattr(error, "reason", None) or "").partition("ALERT_")[2].replace("_", " ").lower()
     if name in ("", "internal error", "bad record mac"):
         return None
@@ -53,7 +59,10 @@ def alert(host: str, error: ssl.SSLError, *, may_have_taken_effect: bool) -> Fai
 
 
 def rejection(host: str, error: ssl.SSLCertVerificationError) -> Failure:
-    """Advice by OpenSSL's verification code, or by Windows' when its store did the checking."""
+    """Return the error for a server's certificate that we reject, with fitting advice.
+
+    The codes are those of OpenSSL, or of Windows when its store did the checking.
+    """
     code = error.verify_code & 0xFFFFFFFF
     if code in (62, 64, 0x800B010F):
         advice = f"Use the host name that the certificate was issued for in {ref('base_url')}."

@@ -1,4 +1,9 @@
-"""One request and its reply, within limits of time and size."""
+"""This module sends one HTTP request and receives its reply, within limits of time and size.
+
+When there is no reply, its error says whether the request may have been sent. That decides whether
+a start may be sent again. `requests` does not tell it, so `Exchange` and the classes after it hook
+into that library.
+"""
 
 import re
 import socket
@@ -24,24 +29,43 @@ from ..text import ref, span
 from ..timing.timer import Interrupted, Overdue, Timer
 from . import tls
 
+REPLY_LIMIT = 64 * 1024 * 1024
+_LONGEST_IDLE = 30
+# Besides its own errors, which are OSErrors, `requests` lets these through from the layers below.
+_NO_REPLY = (Overdue, OSError, ValueError, HTTPException, HTTPError)
+_this_thread = threading.local()
+"""Its attribute `exchange` is the Exchange of the request that this thread is making."""
+
+
+class Reply(NamedTuple):
+    """This is an HTTP reply, with its whole body."""
+
+    status: int
+    headers: dict[str, str]  # Names are in lower case.
+    body: bytes | bytearray
+
 
 class TooLarge(Failure):
     """The reply is beyond our size limit."""
 
 
 class Refused(Failure):
-    """The API said no or, if it is `may_have_taken_effect`, something in front of it did."""
+    """The API has refused the request or, if `may_have_taken_effect`, perhaps a gateway has."""
 
     code = ""
     """The API's own error code."""
     causes: tuple[str, ...] = ()
     """The codes of the errors that are nested in it."""
     said = ""
+    """The server's own message, shortened and without secrets."""
 
 
 @contextmanager
 def before_sending() -> Iterator[None]:
-    """For what precedes a request, such as fetching a token: if it fails, nothing was sent."""
+    """Mark any error in this block as one that happened before the request was sent.
+
+    It is for what precedes a request, such as fetching a token.
+    """
     try:
         yield
     except (Failure, Interrupted) as error:
@@ -49,22 +73,10 @@ def before_sending() -> Iterator[None]:
         raise
 
 
-REPLY_LIMIT = 64 * 1024 * 1024
-_LONGEST_IDLE = 30
-# Besides its own errors, which are OSErrors, `requests` lets these through from the layers below.
-_NO_REPLY = (Overdue, OSError, ValueError, HTTPException, HTTPError)
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: dict[str, str]  # Names are in lower case.
-    body: bytes | bytearray
-
-
 class Wire:
-    """The line to the server at `url`, whose query goes with every request.
+    """Holds the connections and cookies for the server at `url`, and sends single requests.
 
-    `context` is called when TLS is first needed.
+    The URL's query goes with every request. `context` is called when TLS is first needed.
     """
 
     def __init__(
@@ -81,7 +93,8 @@ class Wire:
         self.timer = timer
         self.timeout = timeout
         self._session = Session(context)
-        self._used, self._winding_down = timer.now(), False
+        self._last_used_at = timer.now()
+        self._winding_down = False
         self._proxy = ""
         if proxy := _proxy_for(url):
             self._session.proxies = {"all": proxy}
@@ -90,11 +103,12 @@ class Wire:
             secrets.add(unquote(login) if ":" in login else "")
 
     def send(self, method: str, path: str, headers: dict[str, str], body: bytes | None) -> Reply:
+        """Send one request and return its reply, or raise a Failure that says why there is none."""
         self._drop_stale_connection()
         exchange = Exchange()
 
-        def converse() -> Reply:
-            exchange.adopt()
+        def send_and_receive() -> Reply:
+            exchange.bind_to_this_thread()
             with self._session.request(
                 method, self.url + path, headers=headers, data=body, stream=True,
                 params=self.query, timeout=self.timeout + 1,
@@ -102,20 +116,19 @@ class Wire:
                 return self._receive(response)
 
         try:
-            reply = self.timer.call(converse, self.timeout)
+            reply = self.timer.call(send_and_receive, self.timeout)
         except BaseException as error:
-            exchange.call_off()
+            exchange.cancel()
             if isinstance(error, _NO_REPLY):
                 raise self._explain(error, exchange.sent) from None
             if isinstance(error, Interrupted):
                 error.may_have_taken_effect = exchange.sent
             raise
-        self._used = self.timer.now()
+        self._last_used_at = self.timer.now()
         if reply.status == 407:
             refusal = self._proxy_refusal(reply.status)
-            refusal.may_have_taken_effect = (
-                True  # Unlike a refused tunnel, it answers the request itself.
-            )
+            # Unlike a refused tunnel, this answers the request itself.
+            refusal.may_have_taken_effect = True
             raise refusal
         return reply
 
@@ -131,10 +144,13 @@ class Wire:
         self._session.close()
 
     def _drop_stale_connection(self) -> None:
-        """A firewall drops idle connections silently, and a cancel has no time to find that out."""
+        """Close the connections if they have been idle for long, or a cancel has just begun.
+
+        A firewall drops idle connections silently, and a cancel has no time to find that out.
+        """
         stopping = self.timer.winding_down and not self._winding_down
         self._winding_down = self.timer.winding_down
-        if stopping or self.timer.now() - self._used > _LONGEST_IDLE:
+        if stopping or self.timer.now() - self._last_used_at > _LONGEST_IDLE:
             self.close()
 
     def _receive(self, response: requests.Response) -> Reply:
@@ -151,8 +167,10 @@ class Wire:
         return Reply(response.status_code, headers, body)
 
     def _explain(self, error: Exception, sent: bool) -> Failure:
+        """Return the Failure for a request that got no reply, and that may have been `sent`."""
         # Only the root cause is quoted: the errors around it hold the URL and its parameters.
-        *_, root = causes = list(_causes(error))
+        causes = list(_causes(error))
+        root = causes[-1]
         for cause in causes:
             if isinstance(cause, ssl.SSLCertVerificationError):
                 return tls.rejection(self.host, cause)
@@ -200,6 +218,103 @@ class Wire:
         return LoginRefused(f"{what} refused a tunnel to {self.host}.", advice)
 
 
+class Exchange:
+    """Tracks whether anything of one request has been sent, and can keep it from being sent."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+        self._is_cancelled = False
+        self.hooks_bypassed = False
+
+    @property
+    def sent(self) -> bool:
+        """Whether any of the request may have been sent.
+
+        A host program may have loaded a `requests` that bypasses our hooks. Then we assume that it
+        was.
+        """
+        return self.hooks_bypassed or self._socket is not None
+
+    def bind_to_this_thread(self) -> None:
+        """Track the next request that this thread makes. Raises if it has been cancelled."""
+        with self._lock:
+            if self._is_cancelled:
+                raise ConnectionAbortedError
+            self.hooks_bypassed = True
+        _this_thread.exchange = self
+
+    def note_sending(self, connected: socket.socket) -> None:
+        """Record that the request is about to go out on this socket. Raises if cancelled."""
+        with self._lock:
+            if self._is_cancelled:
+                raise ConnectionAbortedError
+            self._socket = connected
+
+    def cancel(self) -> None:
+        """Keep the request from being sent or, if it is too late for that, cut its connection."""
+        with self._lock:
+            self._is_cancelled = True
+        if isinstance(self._socket, socket.socket):
+            with suppress(OSError):
+                # Not SSLSocket's own shutdown, which drops the encryption before the socket.
+                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+
+
+class _ReportingConnection(HTTPConnection):
+    """Tells the thread's Exchange when it has connected and is about to send."""
+
+    def connect(self) -> None:
+        super().connect()
+        self.is_verified = True  # Silences urllib3: `insecure` has a warning of ours.
+
+    def request(self, *args: Any, **options: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        _this_thread.exchange.note_sending(self.sock)
+        # Under TLS 1.3 a peer refuses us after the handshake. Reading on finds its alert.
+        with suppress(ssl.SSLEOFError):
+            super().request(*args, **options)
+
+
+class _Adapter(HTTPAdapter):
+    """Makes `requests` use our TLS context and `_ReportingConnection`."""
+
+    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__()
+        self._tls = tls
+
+    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **options)
+        if host["scheme"] == "https":
+            tls = self._tls()
+            return host, {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+        return host, pool
+
+    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **options)
+        if not issubclass(pool.ConnectionCls, _ReportingConnection):
+            pool.ConnectionCls = type("Connection", (_ReportingConnection, pool.ConnectionCls), {})
+        _this_thread.exchange.hooks_bypassed = False
+        return pool
+
+    def cert_verify(self, *args: Any, **options: Any) -> None:
+        """Do not add certifi's authorities to the chosen ones."""
+
+
+class Session(requests.Session):
+    """This is a `requests` session that ignores the environment and follows no redirect."""
+
+    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
+        super().__init__()
+        self.trust_env = False  # Or .netrc and REQUESTS_CA_BUNDLE would overrule the fields.
+        self.mount("http://", _Adapter(tls))
+        self.mount("https://", _Adapter(tls))
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Never follow a redirect."""
+
+
 def _proxy_for(url: str) -> str | None:
     """Return the proxy that the environment names for `url`. Raises Invalid if it is unusable."""
     proxy = (select_proxy(url, get_environ_proxies(url)) or "").strip()
@@ -241,97 +356,8 @@ def _flaw_of_proxy(proxy: str) -> str:
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error and then, in turn, each error that led to it."""
     while error:
         yield error
         wrapped = (each for each in error.args if isinstance(each, BaseException))
         error = error.__cause__ or error.__context__ or next(wrapped, None)
-
-
-_current = threading.local()
-
-
-class Exchange:
-    """One request in flight. It knows whether anything was sent, and can make sure nothing is."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._socket: socket.socket | None = None
-        self._called_off = False
-        self.unwatched = False
-
-    @property
-    def sent(self) -> bool:
-        """A `requests` that a host program has loaded may bypass our hooks. Then assume so."""
-        return self.unwatched or self._socket is not None
-
-    def adopt(self) -> None:
-        """Take charge of the request that this thread makes next."""
-        with self._lock:
-            if self._called_off:
-                raise ConnectionAbortedError
-            self.unwatched = True
-        _current.exchange = self
-
-    def begin(self, connected: socket.socket) -> None:
-        with self._lock:
-            if self._called_off:
-                raise ConnectionAbortedError
-            self._socket = connected
-
-    def call_off(self) -> None:
-        with self._lock:
-            self._called_off = True
-        if isinstance(self._socket, socket.socket):
-            with suppress(OSError):
-                # Not SSLSocket's own shutdown, which drops the encryption before the socket.
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-
-
-class _Reporting(HTTPConnection):
-    """Tells the thread's Exchange about the moment between connecting and sending."""
-
-    def connect(self) -> None:
-        super().connect()
-        self.is_verified = True  # Silences urllib3: `insecure` has a warning of ours.
-
-    def request(self, *args: Any, **options: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        _current.exchange.begin(self.sock)
-        # Under TLS 1.3 a peer refuses us after the handshake. Reading on finds its alert.
-        with suppress(ssl.SSLEOFError):
-            super().request(*args, **options)
-
-
-class _Adapter(HTTPAdapter):
-    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
-        super().__init__()
-        self._tls = tls
-
-    def build_connection_pool_key_attributes(self, *args: Any, **options: Any) -> Any:
-        host, pool = super().build_connection_pool_key_attributes(*args, **options)
-        if host["scheme"] == "https":
-            tls = self._tls()
-            return host, {"ssl_context": tls, "cert_reqs": tls.verify_mode}
-        return host, pool
-
-    def get_connection_with_tls_context(self, *args: Any, **options: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*args, **options)
-        if not issubclass(pool.ConnectionCls, _Reporting):
-            pool.ConnectionCls = type("Connection", (_Reporting, pool.ConnectionCls), {})
-        _current.exchange.unwatched = False
-        return pool
-
-    def cert_verify(self, *args: Any, **options: Any) -> None:
-        """Do not add certifi's authorities to the chosen ones."""
-
-
-class Session(requests.Session):
-    def __init__(self, tls: Callable[[], ssl.SSLContext]) -> None:
-        super().__init__()
-        self.trust_env = False  # Or .netrc and REQUESTS_CA_BUNDLE would overrule the fields.
-        self.mount("http://", _Adapter(tls))
-        self.mount("https://", _Adapter(tls))
-
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """Never follow a redirect."""
