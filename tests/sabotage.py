@@ -47,7 +47,7 @@ FAULTS = {
         "if False:",
         ["test_no_start_follows_a_claim_that_took_too_long"],
     ),
-    "the transport always says: not sent": Sabotage(
+    "a request without a reply always counts as not sent": Sabotage(
         "transport/wire.py",
         "self._explain(error, exchange.sent)",
         "self._explain(error, False)",
@@ -140,10 +140,10 @@ FAULTS = {
         "return listing",
         ["test_a_listing_that_lags", SIMULATION],
     ),
-    "silence is believed at once": Sabotage(
+    "a schedule that shows no run is believed at once": Sabotage(
         "systems/job_scheduler/reader.py",
-        "unconfirmed=now - since < MAX_LAG",
-        "unconfirmed=False",
+        "not_visible_yet=now - since < MAX_LAG",
+        "not_visible_yet=False",
         ["test_is_not_doubled_after_a_cancel", "test_one_404_for_a_listed", SIMULATION],
     ),
     "one listing frees the job": Sabotage(
@@ -158,7 +158,7 @@ FAULTS = {
         "if False and (",
         ["test_a_run_that_was_seen_is_never"],
     ),
-    "our pending start is judged by the clock": Sabotage(
+    "our pending start counts as live only by the clock": Sabotage(
         "launch/decide.py",
         "is_due = run.attempt is not None or (",
         "is_due = (",
@@ -172,7 +172,7 @@ FAULTS = {
     ),
     "no claim file": Sabotage(
         "systems/application_jobs/client.py",
-        "self._claims(job.name).add(wanted)",
+        "self._claim_file(job.name).add(wanted)",
         "return None",
         ["test_a_second_launch_on_this_machine"],
     ),
@@ -193,8 +193,8 @@ FAULTS = {
     ),
     "the latest starts of all keys are read as one": Sabotage(
         "systems/job_scheduler/reader.py",
-        "lanes.setdefault(attempt.key, [])",
-        "lanes.setdefault(None, [])",
+        "starts_by_key.setdefault(attempt.key, [])",
+        "starts_by_key.setdefault(None, [])",
         ["test_a_long_run_is_found_behind"],
     ),
     "a job that was sent a start is deleted": Sabotage(
@@ -211,7 +211,7 @@ FAULTS = {
     ),
     "a job that was left in doubt is not taken over": Sabotage(
         "systems/abap_jobs/claims.py",
-        "self._left_in_doubt(made, plan) or id",
+        "self._earlier_job_to_take_over(made, plan) or id",
         "id",
         ["test_however_late_a_start_arrives"],
     ),
@@ -229,14 +229,14 @@ FAULTS = {
     ),
     "the reply to a job's start decides": Sabotage(
         "systems/abap_jobs/claims.py",
-        "if self._leaves_p(id, after):",
+        "if self._becomes_released(id, status_answer):",
         "if not refusal:",
         ["test_check_and_a_launch_name", SIMULATION],
     ),
     "a claim's age goes by the Date header": Sabotage(
         "systems/abap_jobs/claims.py",
-        "head.created + self._skew if",
-        "head.created if",
+        "header.created + self._clock_skew if",
+        "header.created if",
         ["test_another_launchs_claim_holds"],
     ),
     "a job that was made is not checked": Sabotage(
@@ -253,7 +253,7 @@ FAULTS = {
     ),
     "a job's children do not count": Sabotage(
         "systems/abap_jobs/children.py",
-        "    statuses = family.descendants\n",
+        "    statuses = child_jobs.descendants\n",
         "    statuses = {}\n",
         ["test_success_is_the_job_and_all", SIMULATION],
     ),
@@ -271,19 +271,19 @@ FAULTS = {
     ),
     "a job whose children are not named has a result": Sabotage(
         "systems/abap_jobs/children.py",
-        "    if family.unlisted:",
+        "    if child_jobs.unlisted:",
         "    if False:",
         ["test_a_failure_whose_children_are_not_named", "test_a_child_that_cannot_be_followed"],
     ),
     "another client's jobs count": Sabotage(
         "systems/abap_jobs/reader.py",
-        " if head.client == self._sap_client",
+        " if header.client == self._sap_client",
         "",
         ["test_the_same_launch_in_another_client"],
     ),
     "a refused listing of jobs is empty": Sabotage(
         "systems/abap_jobs/reader.py",
-        " and refusal.code == self.says_none_with",
+        " and refusal.code == self.empty_listing_code",
         "",
         ["test_a_listing_that_is_refused"],
     ),

@@ -1,4 +1,7 @@
-"""One client for each kind of system, behind the interface in `model.scheduler`."""
+"""This package has one client for each kind of SAP system.
+
+They all implement the interface in `model.scheduler`.
+"""
 
 from importlib import import_module
 
@@ -13,10 +16,14 @@ CLIENTS = {
     "application-jobs": (".application_jobs.client", "ApplicationJobs"),
     "abap-jobs": (".abap_jobs.client", "AbapJobs"),
 }
+"""This gives the module and the class of the client for each value of the field `system`."""
 
 
 def open_scheduler(fields: Connection, caller: Caller, timer: Timer, log: Log) -> Scheduler:
-    """Imports only the client that is asked for, and sends nothing."""
+    """Return the client of the system that the fields name.
+
+    It imports only that client, and makes no request.
+    """
     module, name = CLIENTS[fields.system]
     make = getattr(import_module(module, __name__), name)
     scheduler: Scheduler = make(connect(fields, caller, timer, log), fields)

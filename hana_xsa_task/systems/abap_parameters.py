@@ -1,4 +1,7 @@
-"""An ABAP job's parameters, each of which is a list of ranges, and SAP's `VALUES` form of them."""
+"""This module converts the parameters of an ABAP job to and from SAP's `VALUES` form.
+
+To ABAP, each parameter is a list of ranges. A user may also give a plain value or a list.
+"""
 
 import re
 from typing import Any
@@ -10,22 +13,27 @@ _VALUE_LIMIT = 255
 _OPTIONS = ("EQ", "NE", "BT", "NB", "LT", "LE", "GT", "GE", "CP", "NP")
 
 Ranges = list[dict[str, str]]
+"""These are the ranges of one parameter, each with the keys SIGN, OPTION, LOW and HIGH."""
 
 
 def split(data: job_data.Data) -> job_data.Steps:
-    """From the `VALUES` form, or from a plain object for step 1. A ValueError quotes no value."""
+    """Return the parameters of each step, from the `VALUES` form or a plain object for step 1.
+
+    Raises a ValueError that quotes no parameter's value.
+    """
     if "VALUES" not in data:
         return {1: data}
-    by_place: dict[tuple[int, str], Ranges] = {}
+    by_step_and_name: dict[tuple[int, str], Ranges] = {}
     for step, name, given in _from_values(data):
-        by_place.setdefault((step, name), []).extend(ranges(name, given))
+        by_step_and_name.setdefault((step, name), []).extend(ranges(name, given))
     steps: job_data.Steps = {}
-    for (step, name), found in by_place.items():
-        steps.setdefault(step, {})[name] = _simplest(found)
+    for (step, name), found in by_step_and_name.items():
+        steps.setdefault(step, {})[name] = _simplest_form(found)
     return steps
 
 
 def encode(steps: job_data.Steps) -> str | None:
+    """Return the parameters as JSON in the `VALUES` form, or None if there are none."""
     entries = [
         {"STEP_NR": step, "NAME": checked_name(name), "T_VALUE": ranges(name, value)}
         for step, parameters in steps.items()
@@ -34,8 +42,12 @@ def encode(steps: job_data.Steps) -> str | None:
     return job_data.dump({"VALUES": entries}) if entries else None
 
 
-def _simplest(given: Ranges) -> Any:
-    """A single value is its text, so that `set` can replace it, but never a whole selection."""
+def _simplest_form(given: Ranges) -> Any:
+    """Return ranges in the simplest form in which a user could have written them.
+
+    A single value becomes its text. So `set` can replace a single value, but never a whole
+    selection.
+    """
     match given:
         case [{"SIGN": "I", "OPTION": "EQ", "LOW": text, "HIGH": ""}]:
             return text
@@ -45,28 +57,33 @@ def _simplest(given: Ranges) -> Any:
 
 
 def _from_values(data: job_data.Data) -> list[tuple[int, str, Any]]:
+    """Return the step number, name and ranges of each item of the `VALUES` form."""
     if len(data) > 1 or not isinstance(data["VALUES"], list):
         raise ValueError("must have VALUES as a list, and nothing beside it")
     given = []
     for number, entry in enumerate(data["VALUES"], 1):
         match entry:
-            case {"STEP_NR": step, "NAME": str(name), "T_VALUE": list(spans), **rest} if (
+            case {"STEP_NR": step, "NAME": str(name), "T_VALUE": list(given_ranges), **rest} if (
                 re.fullmatch(r"0*[1-9][0-9]{0,4}", str(step)) and not rest
             ):
-                given.append((int(step), name, spans))
+                given.append((int(step), name, given_ranges))
             case _:
                 raise ValueError(f"needs just STEP_NR, NAME and a T_VALUE list in item {number}")
     return given
 
 
 def checked_name(name: str, limit: int = _NAME_LIMIT) -> str:
+    """Return a parameter's name, or raise ValueError if it is empty or too long."""
     if not 0 < len(name) <= limit:
         raise ValueError(f"has the name {name[:60]!r}; SAP allows 1 to {limit} characters")
     return name
 
 
 def ranges(name: str, value: Any, limit: int = _VALUE_LIMIT) -> Ranges:
-    """`limit` is the longest that a value may be."""
+    """Return a value, a range or a list of either as complete ranges.
+
+    Raises ValueError for what SAP cannot take, such as a value of more than `limit` characters.
+    """
     if value == []:  # As a query that found nothing leaves it.
         raise ValueError(
             f"gives {name} an empty list, which ABAP reads as all values; if that is meant, "
@@ -80,6 +97,7 @@ def ranges(name: str, value: Any, limit: int = _VALUE_LIMIT) -> Ranges:
 
 
 def _range(name: str, given: dict[str, Any]) -> dict[str, str]:
+    """Validate one range, and fill in the parts that were left out."""
     if "LOW" not in given or given.keys() - {"SIGN", "OPTION", "LOW", "HIGH"}:
         raise ValueError(f"gives {name} a range that is not LOW with SIGN, OPTION and HIGH")
     low, high = _value(name, given["LOW"]), _value(name, given.get("HIGH", ""))
@@ -91,6 +109,7 @@ def _range(name: str, given: dict[str, Any]) -> dict[str, str]:
 
 
 def _value(name: str, value: Any) -> str:
+    """Return a value as ABAP's text, in which a ticked checkbox is X."""
     if isinstance(value, bool):
         return "X" if value else ""
     if not isinstance(value, str):
@@ -99,5 +118,5 @@ def _value(name: str, value: Any) -> str:
 
 
 def length(text: str) -> int:
-    """As ABAP counts: in UTF-16 units."""
+    """Return the length of a text as ABAP counts it, which is in UTF-16 units."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -1,4 +1,7 @@
-"""The habits of ABAP's web server, whatever the service: logon pages, sessions and tokens."""
+"""This module deals with ABAP's web server: its logon pages, sessions and CSRF tokens.
+
+These are the same for application jobs and for classic background jobs.
+"""
 
 import re
 import threading
@@ -36,10 +39,12 @@ class AbapWeb:
     def __init__(self, client: Client, root: str, csrf: type[Csrf] = Csrf) -> None:
         self._client = client
         self._csrf = csrf(client, self._send, root, expected=True)
-        self._has_cookies = self._has_session = self._told_to_wait = False
+        self._has_cookies = False
+        self._has_session = False
+        self._told_to_wait = False
         self._logging_on = threading.Lock()
-        self._logons = 0
-        self._useless_logons: set[int] = set()
+        self._logon_count = 0
+        self._logons_turned_away: set[int] = set()
         """The numbers of the logons whose session was turned away, since one was last accepted."""
 
     def get(self, path: str) -> Reply:
@@ -57,7 +62,10 @@ class AbapWeb:
         return self._csrf.write("POST", path, body, headers, writes=writes)
 
     def close(self) -> None:
-        """A session that is left open holds memory on the server until it times out."""
+        """Log off, and close the connections.
+
+        A session that is left open holds memory on the server until it times out.
+        """
         if self._has_cookies and not self._told_to_wait:
             self._log_off()
         self._forget_session()
@@ -66,31 +74,37 @@ class AbapWeb:
     def _send(
         self, method: str, path: str, body: str | None, headers: dict[str, str], *, writes: bool
     ) -> Reply:
+        """Send a request with the password or, if it is one of several at once, with the cookie."""
         timer = self._client.timer
         if not timer.scope.branch:  # No other request is under way.
             return self._send_with_logon(method, path, body, headers, writes=writes)
         while True:
-            logon = self._logons
+            logon_number = self._logon_count
             # A write needs the password: if its session were turned away, it would be in doubt.
             if not writes and self._can_share_session():
                 reply = self._client.send_without_credentials(method, path, body, headers)
                 if not self._wants_logon(reply):
-                    self._useless_logons.clear()
+                    self._logons_turned_away.clear()
                     self._told_to_wait = replies.asks_to_wait(reply)
                     return reply
-                self._useless_logons.add(logon)
+                self._logons_turned_away.add(logon_number)
             with timer.holding(self._logging_on):
-                has_new_session = self._logons != logon and self._can_share_session()
+                has_new_session = self._logon_count != logon_number and self._can_share_session()
                 if writes or not has_new_session:
                     return self._send_with_logon(method, path, body, headers, writes=writes)
 
     def _can_share_session(self) -> bool:
-        """Two sessions in a row that are turned away show that each request needs the password."""
-        return self._has_session and len(self._useless_logons) < 2
+        """Whether there is a session whose cookie can stand in for the password.
+
+        Two sessions in a row that are turned away show that each request needs the password.
+        """
+        return self._has_session and len(self._logons_turned_away) < 2
 
     def _send_with_logon(
         self, method: str, path: str, body: str | None, headers: dict[str, str], *, writes: bool
     ) -> Reply:
+        """Send a request with the password, and once more if an ended session turned it away."""
+
         def send() -> Reply:
             return self._client.send(
                 method, path, body, headers, writes=writes, refusal_in=self._refusal_in
@@ -109,7 +123,7 @@ class AbapWeb:
         self._has_cookies |= "set-cookie" in reply.headers
         self._has_session |= _SESSION_COOKIE in reply.headers.get("set-cookie", "")
         self._told_to_wait = replies.asks_to_wait(reply)
-        self._logons += 1
+        self._logon_count += 1
         return reply
 
     def _wants_logon(self, reply: Reply) -> bool:
@@ -123,7 +137,9 @@ class AbapWeb:
         )
 
     def _refusal_in(self, reply: Reply) -> LoginRefused | None:
-        client, page = self._client, _page(reply) if reply.status < 500 else ""
+        """Return the refused logon that a reply stands for, if any. It may have any status."""
+        client = self._client
+        page = _html_of(reply) if reply.status < 500 else ""
         refused = f"{client.host} refused {client.who}"
         target = reply.headers.get("location", "") if 300 <= reply.status < 400 else ""
         if _SAML_FORM.search(page) or _SAML_ADDRESS.search(target):
@@ -146,7 +162,10 @@ class AbapWeb:
         self._client.forget_cookies()
 
     def _log_off(self) -> None:
-        """One brief try, also after a cancel, and never beyond the time that the cancel grants."""
+        """Try once, and briefly, to end the session.
+
+        This is also done after a cancel, but never beyond the time that the cancel grants.
+        """
         timer = self._client.timer
         before = timer.deadline, timer.winding_down
         timer.wind_down(_TIME_TO_LOG_OFF)
@@ -158,7 +177,7 @@ class AbapWeb:
             timer.deadline, timer.winding_down = before
 
 
-def _page(reply: Reply) -> str:
+def _html_of(reply: Reply) -> str:
     """Return the reply's text if it is HTML. The service's own JSON may quote anything."""
     return replies.text(reply) if replies.text(reply, 1024).lstrip().startswith("<") else ""
 
@@ -169,7 +188,10 @@ def _names_ended_session(reply: Reply) -> bool:
 
 
 def _session_has_ended(reply: Reply) -> bool:
-    """The service's own errors are JSON, and may speak of some other session."""
+    """Whether the web server, or a gateway, says that our session has ended.
+
+    The service's own errors are JSON. They do not count, because they may speak of another session.
+    """
     if reply.status != 400:
         return False
     words = replies.text(reply).lstrip()

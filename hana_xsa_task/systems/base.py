@@ -1,4 +1,7 @@
-"""What the clients of all systems have in common."""
+"""This module has the base classes of all the systems' clients.
+
+It also has the rules that they share for choosing the schedule whose data a launch copies.
+"""
 
 import re
 from abc import ABC, abstractmethod
@@ -15,10 +18,14 @@ from .job_data import JobData
 
 T = TypeVar("T")
 R = TypeVar("R")
+LAST = "@last"
+"""As `copy_data_from`, this means the last of the job's own schedules in the listing."""
+# The schedules of Stonebranch's own task bear no marker that we know of.
+_CONTROLLER = re.compile(r"universal[\W_]*controller|stonebranch|(?<![a-z])uac(?![a-z])", re.I)
 
 
 class BaseScheduler(ABC):
-    """The part of the `Scheduler` interface that is the same for every system.
+    """This is the part of the `Scheduler` interface that is the same for every system.
 
     Its conversions suit a job that has one step and takes its data as JSON.
     """
@@ -51,7 +58,9 @@ class BaseScheduler(ABC):
             except ValueError:
                 return True
 
-        return list(filter(has_data, listing.recurring)) if self.traits.needs_a_data_source else []
+        if not self.traits.needs_a_data_source:
+            return []
+        return list(filter(has_data, listing.recurring))
 
     def split(self, data: Data) -> Steps:
         """Return the parameters of each of the job's steps. Raises ValueError for bad data."""
@@ -70,7 +79,7 @@ class BaseScheduler(ABC):
 
 
 class HttpScheduler(BaseScheduler):
-    """The base class of the systems that are reached through an HTTP client."""
+    """This is the base class of the systems that are reached through an HTTP client."""
 
     def __init__(self, client: Client) -> None:
         super().__init__(client.log)
@@ -91,12 +100,8 @@ class HttpScheduler(BaseScheduler):
         self._client.close()
 
 
-LAST = "@last"
-# The schedules of Stonebranch's own task bear no marker that we know of.
-_CONTROLLER = re.compile(r"universal[\W_]*controller|stonebranch|(?<![a-z])uac(?![a-z])", re.I)
-
-
 def named(schedules: Sequence[Schedule], wanted: str) -> list[Schedule]:
+    """Return the schedules with the id `wanted` or, if there is none, with that description."""
     by_id = [schedule for schedule in schedules if schedule.id.lower() == wanted.lower()]
     return by_id or [schedule for schedule in schedules if schedule.description.strip() == wanted]
 

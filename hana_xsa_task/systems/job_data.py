@@ -1,4 +1,4 @@
-"""Turning the data that a user gives, or copies from a schedule, into what a start sends.
+"""This module turns the data that a user gives, or copies, into what a start sends.
 
 The rules are the same for every system. Each supplies only its own `split` and `encode`.
 """
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class JobData:
-    """The data of one launch. It implements `model.scheduler.PreparedData`.
+    """This is the data of one launch. It implements `model.scheduler.PreparedData`.
 
     The constructor validates data that is given, and makes no request. Data that is to be copied
     is read by `complete`, once the job has been listed.
@@ -90,6 +90,7 @@ class JobData:
             return None
 
     def _use_given_data(self) -> None:
+        """Set `text` and `source` from the user's data and overrides, or raise Invalid."""
         request, system = self._request, self._system
         override_field = "set_json" if request.set_json else "set"
         has_overrides = bool(request.set or request.set_json)
@@ -119,7 +120,9 @@ class JobData:
         if not self._must_copy:
             return None
         request, system = self._request, self._system
-        field = "copy_data_from" if request.copy_from else "copy_data" if request.copy else None
+        field = "copy_data" if request.copy else "job_name"
+        if request.copy_from:
+            field = "copy_data_from"
         candidates = self._candidates(listing)
         errors: list[Exception] = []
 
@@ -135,14 +138,14 @@ class JobData:
         versions = list(system.in_parallel(steps_of, candidates))
         keys = overrides.differing_keys(versions)
         if len(errors) < len(candidates) and (errors or keys):
-            raise Invalid(**{field or "job_name": self._disagreement(candidates, keys)})
+            raise Invalid(**{field: self._disagreement(candidates, keys)})
         try:
             if errors:
                 raise errors[0]
             self.text = system.encode(versions[0])
         except ValueError as error:
             cause = f"the data of {candidates[0].label} {error}"
-            raise Invalid(**{field or "job_name": cause}) from None
+            raise Invalid(**{field: cause}) from None
         self.source, self._must_copy = candidates[0].id, False
         return candidates[0]
 
@@ -166,6 +169,7 @@ class JobData:
         )
 
     def _disagreement(self, candidates: Sequence[Schedule], keys: Sequence[str]) -> str:
+        """Return the message for schedules that could all be meant, but whose data differs."""
         differ = f"differs in {listed(keys)}" if keys else "cannot all be read"
         choices = listed(list(map(self._how_to_copy, candidates)), " or ")
         return f"the data of {len(candidates)} schedules {differ}. Name the one to copy: {choices}"

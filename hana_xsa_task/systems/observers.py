@@ -1,4 +1,7 @@
-"""Listening to a system's replies for `check`, to learn the habits that SAP leaves open."""
+"""This module lets `check` learn how a server behaves where SAP's documentation leaves it open.
+
+There is one observer for each kind of system. It is shown every reply that the client gets.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,14 +17,36 @@ from ..transport.replies import http_date, wants_token
 from ..transport.wire import Reply
 from . import markers
 from .abap_jobs.jsonrpc import NOT_ALLOWED, PATH
-from .abap_jobs.reader import NOBODY, SYSTEM_INFO, Reader
-from .abap_jobs.xbp import ALREADY_LOGGED_ON, LOGOFF, LOGON, NOT_LOGGED_ON, Answer, Xbp, call, key
+from .abap_jobs.reader import NO_SUCH_JOB, SYSTEM_INFO, Reader
+from .abap_jobs.xbp import (
+    ALREADY_LOGGED_ON,
+    LOGOFF,
+    LOGON,
+    NOT_LOGGED_ON,
+    Answer,
+    Xbp,
+    call,
+    job_key,
+)
 from .application_jobs.odata import ROOT, OData, literal
 from .job_scheduler.replies import moment
 
+_READS = [
+    "JOB_COUNT", "JOBLIST_STATUS_GET", "JOB_DEFINITION_GET", "JOB_CHILDREN_GET", "JOB_JOBLOG_READ",
+    "JOB_SPOOLLIST_READ", "GET_APPLICATION_RC", "READ_SELSCREEN", "VARIANT_INFO_GET",
+    "NEW_FUNC_CHECK",
+]  # fmt: skip
+_WRITES = [
+    "JOB_OPEN", "JOB_COPY", "JOB_ADD_ABAP_STEP", "JOB_ABAP_STEP_MODIFY", "JOB_CLOSE",
+    "JOB_START_ASAP", "JOB_STATUS_CHECK", "DESCHEDULE_JOB", "JOB_ABORT", "JOB_DELETE",
+]  # fmt: skip
+
 
 class Observer:
-    """A system's own observer notes in `quirks` what it sees, by the names of the mock's."""
+    """This is the base class of the observers, and implements `model.scheduler.Observer`.
+
+    A subclass records what it sees in `quirks`, under the names of the mock's settings.
+    """
 
     unknown_id = ""
 
@@ -32,7 +57,7 @@ class Observer:
         self.admitted = self.tells_time = False
         self.stamps_ahead = 0.0
         self._client = client
-        client.listener = self._hear
+        client.listener = self._on_reply
 
     def probe(self, listing: Listing) -> None:
         """Make the reads that show what ordinary requests do not."""
@@ -40,20 +65,23 @@ class Observer:
     def findings(self, *, write: bool) -> Iterable[Finding]:
         return ()
 
-    def _see(self, path: str, reply: Reply, document: Any) -> None:
+    def _note_reply(self, path: str, reply: Reply, document: Any) -> None:
+        """Record the quirks that one reply shows. `document` is its JSON."""
         raise NotImplementedError
 
-    def _hear(self, path: str, reply: Reply) -> None:
+    def _on_reply(self, path: str, reply: Reply) -> None:
         self.replies += 1
         if 200 <= reply.status < 300:
             self.admitted = True
             self.tells_time |= bool(replies.http_date(reply.headers.get("date")))
         # A reply of another shape shows no quirk. The client says what is wrong with it.
         with suppress(LookupError, TypeError, AttributeError, ValueError):
-            self._see(path, reply, replies.document(reply))
+            self._note_reply(path, reply, replies.document(reply))
 
 
 class JobSchedulerObserver(Observer):
+    """Learns how a Job Scheduler pages, orders and formats its replies, and how late logs are."""
+
     unknown_id = "00000000-0000-4000-8000-000000000000"
 
     def __init__(self, client: Client) -> None:
@@ -66,7 +94,7 @@ class JobSchedulerObserver(Observer):
         if len(page.get("results", ())) > 1 or (page.get("total") or 0) > 1:
             self.quirks["paging"] = len(page["results"]) == 1
 
-    def _see(self, path: str, reply: Reply, document: Any) -> None:
+    def _note_reply(self, path: str, reply: Reply, document: Any) -> None:
         self._date = http_date(reply.headers.get("date")) or 0
         if wants_token(reply):
             self.quirks["csrf"] = True
@@ -75,15 +103,15 @@ class JobSchedulerObserver(Observer):
         if "?name=" in path and reply.status == 200:
             self.quirks["job_by_name"] = "page" if "results" in document else "bare"
             [job] = document.get("results", [document])
-            self._see_listing(job["schedules"])
+            self._note_listing(job["schedules"])
         elif "scheduleId" in document:
-            self._see_schedule(document)
+            self._note_schedule(document)
             if "displayLogs" in path:
-                self._see_logs(document)
+                self._note_logs(document)
 
-    def _see_listing(self, schedules: list[Any]) -> None:
+    def _note_listing(self, schedules: list[Any]) -> None:
         for schedule in schedules:
-            self._see_schedule(schedule)
+            self._note_schedule(schedule)
         descriptions = [each.get("description") or "" for each in schedules]
         order = [mark.sequence for text in descriptions if (mark := markers.attempt_in(text))]
         if len(set(order)) > 1:
@@ -93,7 +121,7 @@ class JobSchedulerObserver(Observer):
                 if " claim id=check-" in text:
                     self.quirks["schedule_order"] = way
 
-    def _see_schedule(self, schedule: Any) -> None:
+    def _note_schedule(self, schedule: Any) -> None:
         self.quirks["modified_at"] = bool(changed := moment(schedule.get("modifiedAt")))
         if changed and self._date:
             self.stamps_ahead = max(self.stamps_ahead, changed - self._date)
@@ -101,16 +129,17 @@ class JobSchedulerObserver(Observer):
             self.quirks["data_as"] = "string" if isinstance(data, str) else "object"
         if markers.attempt_in(schedule.get("description") or ""):
             self.quirks["time_as"] = "now" if schedule.get("time") == "now" else "timestamp"
-        self._see_time(schedule.get("nextRunAt") or schedule.get("modifiedAt"))
+        self._note_time_format(schedule.get("nextRunAt") or schedule.get("modifiedAt"))
 
-    def _see_logs(self, schedule: Any) -> None:
+    def _note_logs(self, schedule: Any) -> None:
+        """Record the quirks of a schedule's run logs. Most show only in a one-time schedule."""
         logs, id = schedule.get("logs") or [], schedule["scheduleId"]
         begun = [run for run in logs if run["runStatus"] != "SCHEDULED"]
         starts = [start for run in begun if (start := moment(run.get("executionTimestamp")))]
         if len(set(starts)) > 1:
             self.quirks["log_order"] = "oldest" if starts[0] < starts[-1] else "newest"
         for run in begun:
-            self._see_time(run.get("executionTimestamp"))
+            self._note_time_format(run.get("executionTimestamp"))
             if text := run.get("runText"):
                 self.quirks["run_text"] = "events" if re.match(r"\[\s*\{", text) else "plain"
         if not schedule.get("time"):
@@ -127,7 +156,7 @@ class JobSchedulerObserver(Observer):
                 empty = "empty" if "logs" in schedule else "missing"
                 self.quirks["fresh_logs"] = "scheduled" if logs else empty
 
-    def _see_time(self, text: str | None) -> None:
+    def _note_time_format(self, text: str | None) -> None:
         if text and moment(text):
             self.quirks["time_format"] = (
                 "millis" if "." in text else "iso" if "T" in text else "space"
@@ -135,6 +164,8 @@ class JobSchedulerObserver(Observer):
 
 
 class ApplicationJobsObserver(Observer):
+    """Learns how the OData service filters, pages and nests its replies."""
+
     unknown_id = f"{'0' * 32}/00000000"
 
     def __init__(self, client: Client, odata: OData) -> None:
@@ -146,7 +177,7 @@ class ApplicationJobsObserver(Observer):
             nothing = f"{ROOT}JobHeaderSet?$filter=JobTemplateName%20eq%20{literal('-')}"
             self.quirks["filtering"] = next(self._odata.rows(nothing, bool), None) is None
 
-    def _see(self, path: str, reply: Reply, document: Any) -> None:
+    def _note_reply(self, path: str, reply: Reply, document: Any) -> None:
         if "JobStatusGet" in path and "error" in document:
             self.quirks["nested_errors"] = not document["error"]["code"].startswith("APJ_RT/")
         elif "JobStatusGet" in path:
@@ -158,19 +189,10 @@ class ApplicationJobsObserver(Observer):
             self.quirks["paging"] = True
 
 
-_READS = [
-    "JOB_COUNT", "JOBLIST_STATUS_GET", "JOB_DEFINITION_GET", "JOB_CHILDREN_GET", "JOB_JOBLOG_READ",
-    "JOB_SPOOLLIST_READ", "GET_APPLICATION_RC", "READ_SELSCREEN", "VARIANT_INFO_GET",
-    "NEW_FUNC_CHECK",
-]  # fmt: skip
-_WRITES = [
-    "JOB_OPEN", "JOB_COPY", "JOB_ADD_ABAP_STEP", "JOB_ABAP_STEP_MODIFY", "JOB_CLOSE",
-    "JOB_START_ASAP", "JOB_STATUS_CHECK", "DESCHEDULE_JOB", "JOB_ABORT", "JOB_DELETE",
-]  # fmt: skip
-
-
 class AbapJobsObserver(Observer):
-    unknown_id = f"{NOBODY}/00000000"
+    """Tests that an ABAP system can be driven: its service node, logon and authorisations."""
+
+    unknown_id = f"{NO_SUCH_JOB}/00000000"
 
     def __init__(self, client: Client, xbp: Xbp, reader: Reader) -> None:
         super().__init__(client)
@@ -178,9 +200,12 @@ class AbapJobsObserver(Observer):
         self._reader = reader
 
     def findings(self, *, write: bool) -> Iterator[Finding]:
-        look = call("JOB_COUNT", JOBNAME=NOBODY)
+        """Make one call with the XMI logon and one without, and report what that shows."""
+        count_call = call("JOB_COUNT", JOBNAME=NO_SUCH_JOB)
         try:
-            logon, within, _, after = self._xbp.bare([LOGON, look, LOGOFF, look], _refusals)
+            logon_code, code_when_logged_on, _, code_after_logoff = self._xbp.without_logon(
+                [LOGON, count_call, LOGOFF, count_call], _refusal_codes
+            )
         except Failure as failure:
             is_off = failure.status in (403, 404)
             detail = f"The service node {PATH} is not active in SICF, or not open to this user."
@@ -191,45 +216,55 @@ class AbapJobsObserver(Observer):
             )
             return
         yield Finding("service_node", True, f"{PATH} answers a batch.")
-        is_checked = after in NOT_LOGGED_ON
-        if logon not in ("", ALREADY_LOGGED_ON):
-            needs = "S_RFC for SXMI" if logon == NOT_ALLOWED else "S_XMI_PROD"
-            yield Finding("xmi_logon", False, f"It is refused ({logon}). The user needs {needs}.")
-        elif within in NOT_LOGGED_ON:
+        needs_logon = code_after_logoff in NOT_LOGGED_ON
+        if logon_code not in ("", ALREADY_LOGGED_ON):
+            needs = "S_RFC for SXMI" if logon_code == NOT_ALLOWED else "S_XMI_PROD"
+            yield Finding(
+                "xmi_logon", False, f"It is refused ({logon_code}). The user needs {needs}."
+            )
+        elif code_when_logged_on in NOT_LOGGED_ON:
             detail = "It does not hold for a batch. This tool cannot drive this system."
             yield Finding("xmi_logon", False, detail)
-        elif within == NOT_ALLOWED:
+        elif code_when_logged_on == NOT_ALLOWED:
             yield Finding("xmi_logon", None, "No call could be made to try it.")
             yield self._authorisations(_READS + _WRITES * write)
         else:
             proof = "A call works after it, and not after the logoff."
             detail = (
-                f"It holds for a batch. {proof}" if is_checked else "Calls work with it or without."
+                f"It holds for a batch. {proof}"
+                if needs_logon
+                else "Calls work with it or without."
             )
             yield Finding("xmi_logon", True, detail)
             yield self._authorisations(_READS + _WRITES * write)
             yield self._children()
-            self.quirks["empty_listing"] = "error" if within.startswith("XM/") else "clean"
-            self.quirks |= {} if is_checked else {"xmi_logon": "unchecked"}
+            self.quirks["empty_listing"] = (
+                "error" if code_when_logged_on.startswith("XM/") else "clean"
+            )
+            if not needs_logon:
+                self.quirks["xmi_logon"] = "unchecked"
 
     def _authorisations(self, modules: list[str]) -> Finding:
-        """Each module is asked about a job that does not exist, and JOB_OPEN is given no name."""
-        source = key(self.unknown_id, "SOURCE_")
+        """Find out whether the user may call these modules, without changing anything.
+
+        Each module is asked about a job that does not exist, and JOB_OPEN is given no name.
+        """
+        source = job_key(self.unknown_id, "SOURCE_")
         calls = [
             call(module, None if module == "JOB_OPEN" else self.unknown_id, **source)
             for module in modules
         ]
-        calls += [call("REPORT_SEARCH", REPORT=NOBODY, COUNT=1), SYSTEM_INFO]
-        calls += [call("JOB_SELECT", JOB_SELECT_PARAM={"JOBNAME": NOBODY})]
+        calls += [call("REPORT_SEARCH", REPORT=NO_SUCH_JOB, COUNT=1), SYSTEM_INFO]
+        calls += [call("JOB_SELECT", JOB_SELECT_PARAM={"JOBNAME": NO_SUCH_JOB})]
         try:
-            codes = self._xbp.ask(calls, _refusals)
+            codes = self._xbp.ask(calls, _refusal_codes)
         except Failure as failure:
             detail = f"A batch of all modules failed (status {failure.status}). Check SLDW."
             return Finding("authorisations", False, detail)
         if missing := [
             each.module for each, code in zip(calls, codes, strict=True) if code == NOT_ALLOWED
         ]:
-            detail = f"These are missing, or need S_RFC or a place in SLDW: {', '.join(missing)}."
+            detail = f"These are missing, or need S_RFC or an entry in SLDW: {', '.join(missing)}."
             return Finding("authorisations", False, detail)
         rest = "Only --run shows whether the user may release a job."
         return Finding(
@@ -245,12 +280,13 @@ class AbapJobsObserver(Observer):
         detail = "Child jobs are not recorded, so none is waited for. INITXBP2 switches that on."
         return Finding("children", None, detail)
 
-    def _see(self, path: str, reply: Reply, document: Any) -> None:
+    def _note_reply(self, path: str, reply: Reply, document: Any) -> None:
         if "CATALOGSERVICE" in path:
             self.quirks["token_from"] = "catalog"
         elif isinstance(document, dict) and "ENDPOINT" in document["result"]:
             self.quirks["token_from"] = "header" if "x-csrf-token" in reply.headers else "result"
 
 
-def _refusals(*answers: Answer) -> list[str]:
+def _refusal_codes(*answers: Answer) -> list[str]:
+    """Return the code with which each call was refused, or "" if it was not."""
     return [answer.refusal.code if answer.refusal else "" for answer in answers]

@@ -1,1 +1,4 @@
-"""Classic ABAP background jobs (SM36 and SM37), through SAP's external scheduler interface XBP."""
+"""This package drives classic ABAP background jobs (SM36 and SM37).
+
+It uses XBP, SAP's interface for external schedulers. Begin with `client.py`.
+"""

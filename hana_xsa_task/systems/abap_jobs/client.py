@@ -1,10 +1,14 @@
-"""XBP as a `Scheduler`. A job is a name in SM37 here, and a schedule one job of that name."""
+"""This module implements the `Scheduler` interface for classic ABAP background jobs.
+
+What the interface calls a job is a job name in SM37 here, and a schedule is one job of that name. A
+launch creates a job of its own, with a marker in its name (see `names.py`). It takes the steps from
+the user's data, or copies the template job: a job of that name that has yet to run.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import parse_qs, urlsplit
 
 from ...model.data import Data, Steps
 from ...model.errors import Failure, Invalid
@@ -14,24 +18,27 @@ from ...settings.fields import Connection
 from ...text import ref
 from ...timing.retries import until_found
 from ...transport.client import Client
+from ...transport.credentials import sap_client_in
 from .. import base, markers
 from ..abap_parameters import length
 from ..base import HttpScheduler
 from . import names, steps
-from .children import Families
-from .claims import LIFE, Builder, Claims
+from .children import ChildJobFollower
+from .claims import CLAIM_LIFE, Claims, JobBuilder
 from .logs import Logs
-from .reader import UNDER_WAY, UNRELEASED, WAITING, Head, Reader
+from .reader import UNDER_WAY, UNRELEASED, WAITING, JobHeader, Reader
 from .steps import Plan
-from .xbp import Answer, Xbp, call, key
+from .xbp import Answer, Xbp, call, job_key
 
 _LONGEST_USER = 12
-_LONGEST_TIMEOUT = LIFE / 5  # A claim must last for five of them.
-_BETWEEN_CHECKS = 600
-_HARMLESS = Plan.parse('{"steps": [{"program": "BTCTEST"}]}')
+_LONGEST_TIMEOUT = CLAIM_LIFE / 5  # A claim must last for five of them.
+_STATUS_CHECK_INTERVAL = 600
+_HARMLESS_PLAN = Plan.parse('{"steps": [{"program": "BTCTEST"}]}')
 
 
 class AbapJobs(HttpScheduler):
+    """This is the client for the background jobs of one ABAP system and SAP client."""
+
     traits = Traits(
         claims_seen_by="everyone",
         max_lag=30,
@@ -47,76 +54,88 @@ class AbapJobs(HttpScheduler):
         super().__init__(client)
         given = dict(fields)
         self._has_data = bool(given.get("data") or given.get("data_file"))
-        _check(given, has_data=self._has_data)
+        _check_fields(given, has_data=self._has_data)
         self._xbp = xbp = Xbp(client)
-        self._reader = reader = Reader(client, xbp, _sap_client(fields))
-        self._builder = Builder(client, xbp, reader, fields.user or "", given.get("job_user"))
+        self._reader = reader = Reader(client, xbp, _required_sap_client(fields))
+        self._builder = JobBuilder(client, xbp, reader, fields.user or "", given.get("job_user"))
         self._claims = Claims(client, xbp, reader, self._builder)
-        self._families = Families(client, xbp, reader)
+        self._child_jobs = ChildJobFollower(client, xbp, reader)
         self._logs = Logs(client, xbp, reader, spool=bool(given.get("spool")))
-        self._checked = client.timer.now()
+        self._status_checked_at = client.timer.now()
         self._aborted: set[str] = set()
 
     def close(self) -> None:
         self._xbp.close()
 
     def jobs(self) -> Iterator[Job]:
-        """Those that have a model."""
-        found = {head.name for head in self._reader.waiting() if not names.is_marked(head.name)}
+        """Return the job names that have a template job."""
+        found = {
+            header.name
+            for header in self._reader.list_waiting()
+            if not names.is_marked(header.name)
+        }
         return (Job(id=name, name=name) for name in found)
 
     def list_job(self, name: str) -> Listing:
+        """List the jobs of this name, and those that this tool has created for it."""
         if length(name) > names.LIMIT or "*" in name:
             raise Invalid(job_name=f"must be a name of up to {names.LIMIT} characters, without a *")
-        taken = self._client.timer.now()
-        heads = self._reader.named(name, name.upper(), names.mask(name))
-        now = self._client.server_time(taken)
-        theirs = [head for head in heads if head.name.upper() == name.upper()]
-        marked = {head: attempt for head in heads if (attempt := self._attempt(head, name))}
-        if not (theirs or marked or self._has_data):
+        requested_at = self._client.timer.now()
+        headers = self._reader.list_by_name(name, name.upper(), names.mask(name))
+        now = self._client.server_time(requested_at)
+        unmarked = [header for header in headers if header.name.upper() == name.upper()]
+        marked = {
+            header: attempt for header in headers if (attempt := self._attempt_of(header, name))
+        }
+        if not (unmarked or marked or self._has_data):
             raise no_such_job(name, self.host, self.jobs())
-        runs = [head.run(name, None) for head in theirs if head.is_a_run(now)]
-        runs += [head.run(name, marked[head]) for head in marked if head.status != UNRELEASED]
+        runs = [header.as_run(name, None) for header in unmarked if header.is_a_run(now)]
+        runs += [
+            header.as_run(name, marked[header]) for header in marked if header.status != UNRELEASED
+        ]
+        recurring = [header for header in unmarked if header.periodic and header.status in WAITING]
         return Listing(
             job=Job(id=name, name=name),
             now=now,
-            requested_at=taken,
+            requested_at=requested_at,
             runs=tuple(sorted(runs, key=lambda run: run.order)),
-            claims=tuple(self._claims.among(marked, now)),
-            recurring=tuple(h.schedule(name) for h in theirs if h.periodic and h.status in WAITING),
-            rows=[*theirs, *marked],
+            claims=tuple(self._claims.note_listing(marked, now)),
+            recurring=tuple(header.as_schedule(name) for header in recurring),
+            rows=[*unmarked, *marked],
         )
 
     def unlisted_jobs(self, seconds: float, *, besides: Iterable[str]) -> list[Listing]:
         """Find the jobs that have no template job by the names of their runs, in one request."""
-        taken, now = self._client.timer.now(), self.now()
+        requested_at, now = self._client.timer.now(), self.now()
         listed = set(map(names.mask, besides))
-        by_mask: dict[str, list[Head]] = {}
-        for head in self._reader.recent(names.ANY_MARKED, now - seconds):
-            if names.is_marked(head.name) and (mask := names.mask_in(head.name)) not in listed:
-                by_mask.setdefault(mask, []).append(head)
+        by_mask: dict[str, list[JobHeader]] = {}
+        for header in self._reader.list_recent(names.ANY_MARKED, now - seconds):
+            if names.is_marked(header.name) and (mask := names.mask_in(header.name)) not in listed:
+                by_mask.setdefault(mask, []).append(header)
 
-        def listing(mask: str, heads: list[Head]) -> Listing:
+        def listing(mask: str, headers: list[JobHeader]) -> Listing:
             runs = (
-                head.run(mask, names.attempt_of_unknown_job(head.name, _time_of(head)))
-                for head in heads
+                header.as_run(mask, names.attempt_of_unknown_job(header.name, _time_of(header)))
+                for header in headers
             )
             in_order = tuple(sorted(runs, key=lambda run: run.order))
             job = Job(id=mask, name=mask)
-            return Listing(job=job, now=now, requested_at=taken, runs=in_order, rows=heads)
+            return Listing(job=job, now=now, requested_at=requested_at, runs=in_order, rows=headers)
+
+        def is_recent(header: JobHeader) -> bool:
+            return header.status in UNDER_WAY or (header.ended or _time_of(header)) >= now - seconds
 
         return [
-            listing(mask, heads)
-            for mask, heads in by_mask.items()
-            if any(
-                h.status in UNDER_WAY or (h.ended or _time_of(h)) >= now - seconds for h in heads
-            )
+            listing(mask, headers)
+            for mask, headers in by_mask.items()
+            if any(map(is_recent, headers))
         ]
 
     def fetch_runs_since(self, listing: Listing, since: float, *, latest: int) -> Listing:
-        unread = [run for run in listing.runs if run.state is State.NOT_FETCHED]
-        recent = (n for n, run in enumerate(unread) if (run.ended or run.order[0]) >= since)
-        count = len(unread) - next(recent, len(unread))
+        unfetched = [run for run in listing.runs if run.state is State.NOT_FETCHED]
+        is_recent = [(run.ended or run.order[0]) >= since for run in unfetched]
+        # All runs from the first recent one on are fetched.
+        count = len(unfetched) - is_recent.index(True) if any(is_recent) else 0
         return self.fetch_runs(listing, latest=max(count, latest))
 
     def fetch_runs(
@@ -128,40 +147,50 @@ class AbapJobs(HttpScheduler):
         latest: int = 3,
         live: bool = True,
     ) -> Listing:
-        """The listing has the status of every job, but not of its children."""
-        families, timer = self._families, self._client.timer
+        """Add the results of runs that have ended, which depend on their child jobs.
+
+        The listing has the status of every job, but not that of its children. If a job has only
+        just ended, this waits the few seconds in which a child may still appear.
+        """
+        child_jobs, timer = self._child_jobs, self._client.timer
         own = {run.id for run in listing.runs_of_latest(launch)}
         ended = [run for run in reversed(listing.runs) if run.state is State.NOT_FETCHED]
-        unread = [run for place, run in enumerate(ended) if place < latest or run.id in own]
-        read = {run.id: run.as_gone() for run in unread} | families.current(unread, own)
-        settling = [run for run in unread if read[run.id].state is State.RUNNING]
-        left = max([0, *(families.settles_at.get(r.id, -math.inf) - timer.now() for r in settling)])
-        if left:
-            timer.sleep(left)
-            read |= families.current(settling, own)
-        runs = (read.get(run.id, run) for run in listing.runs)
+        wanted = [run for index, run in enumerate(ended) if index < latest or run.id in own]
+        fetched = {run.id: run.as_gone() for run in wanted}  # Unless they are found below.
+        fetched |= child_jobs.current(wanted, own)
+        settling = [run for run in wanted if fetched[run.id].state is State.RUNNING]
+        waits = [child_jobs.settles_at.get(run.id, -math.inf) - timer.now() for run in settling]
+        if longest_wait := max([0, *waits]):
+            timer.sleep(longest_wait)
+            fetched |= child_jobs.current(settling, own)
+        runs = (fetched.get(run.id, run) for run in listing.runs)
         return replace(listing, runs=tuple(runs))
 
     def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
-        """A model has yet to run. Any other job can be named by its id or its count."""
-        name, heads = listing.job.name, listing.rows
+        """Return the template jobs or, with `wanted`, the job that has this id or job count."""
+        name, headers = listing.job.name, listing.rows
         if wanted == base.LAST:
             raise Invalid(
                 copy_data_from=f"{wanted} does not apply to this system; give a job count"
             )
         if wanted:
-            named = [h for h in heads if wanted.upper() in (h.id.upper(), key(h.id)["JOBCOUNT"])]
-            return [head.schedule(name) for head in named]
-        if not (models := _models(heads)):
+            named = [
+                header
+                for header in headers
+                if wanted.upper() in (header.id.upper(), job_key(header.id)["JOBCOUNT"])
+            ]
+            return [header.as_schedule(name) for header in named]
+        if not (template_jobs := _template_jobs(headers)):
             raise Failure(
-                f"No job named {name} is scheduled or released, so there is no model to copy.",
+                f"No job named {name} is scheduled or released, so there is no template job to "
+                "copy.",
                 f"Define one in SM36, name a job's count as {ref('copy_data_from')}, or give the "
                 f"steps as {ref('data')}.",
             )
-        return [head.schedule(name) for head in models]
+        return [header.as_schedule(name) for header in template_jobs]
 
     def data_of(self, schedule: Schedule) -> Data:
-        return steps.data_of(self._reader.stored(schedule.id))
+        return steps.data_of(self._reader.definition_of(schedule.id))
 
     def split(self, data: Data) -> Steps:
         return steps.split(data)
@@ -184,14 +213,18 @@ class AbapJobs(HttpScheduler):
             self._log.warn(warning)
         return steps.with_users(text, self._builder.user_of)
 
-    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None) -> Claim:
-        """Without parameters it is a trial: a copy of a job that would do nothing if it ran."""
-        if parameters:
-            return self._claims.make(job.name, wanted, attempt, Plan.parse(parameters))
-        original = self._claims.make(job.name, wanted, attempt, _HARMLESS)
+    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, data: str | None) -> Claim:
+        """Create the unreleased job that is the claim.
+
+        Without `data` this is a trial, for `check`: it copies a job that would do nothing if it
+        ran.
+        """
+        if data:
+            return self._claims.make(job.name, wanted, attempt, Plan.parse(data))
+        original = self._claims.make(job.name, wanted, attempt, _HARMLESS_PLAN)
         try:
             return self._claims.make(
-                job.name, wanted, attempt, _HARMLESS._replace(copy_of=original.id)
+                job.name, wanted, attempt, _HARMLESS_PLAN._replace(copy_of=original.id)
             )
         finally:
             self._claims.discard(original)
@@ -199,46 +232,61 @@ class AbapJobs(HttpScheduler):
     def delete_claim(self, job: Job, claim: Claim) -> None:
         self._claims.discard(claim)
 
-    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
+    def start(self, job: Job, attempt: Attempt, data: str | None, claim: Claim | None) -> Run:
         assert claim
-        assert parameters  # Or the job would be that of a trial.
+        assert data  # Or the job would be that of a trial.
         id = self._claims.release(claim)
         return Run(job_id=job.id, schedule_id=id, state=State.PENDING, attempt=attempt)
 
     def poll(self, run: Run) -> Run | None:
+        """Return the run as it is now. Now and then, have SAP check that its process lives."""
         now = self._client.timer.now()
-        if run.attempt and run.status == "R" and now - self._checked > _BETWEEN_CHECKS:
-            self._checked = now
-            with suppress(Failure):  # SAP shows R for a dead process until it is asked to look.
+        if (
+            run.attempt
+            and run.status == "R"
+            and now - self._status_checked_at > _STATUS_CHECK_INTERVAL
+        ):
+            self._status_checked_at = now
+            with suppress(Failure):  # SAP shows R for a dead process until it is asked to check.
                 self._xbp.once([call("JOB_STATUS_CHECK", run.id)], Answer.check)
         run = replace(run, aborting=run.id in self._aborted)
-        return self._families.current([run], [run.id]).get(run.id)
+        return self._child_jobs.current([run], [run.id]).get(run.id)
 
-    def withdraw(self, run: Run, settle: float) -> Run | None:
-        """A job that is ready cannot be held back, but may begin in time to be aborted."""
+    def withdraw(self, run: Run, seconds_to_confirm: float) -> Run | None:
+        """Take back the release of a job that is still waiting.
+
+        A job that is ready (Y) cannot be held back, but it may begin in time to be aborted.
+        """
         current: Run | None = None
 
-        def has_moved() -> bool:
+        def try_to_withdraw() -> bool:
             nonlocal current
-            if (current := self.poll(run)) and current.status in WAITING:
+            current = self.poll(run)
+            if current and current.status in WAITING:
                 revoke = call("DESCHEDULE_JOB", run.id)
                 if refusal := self._xbp.once([revoke], lambda answer: answer.refusal):
                     self._client.warn(refusal.explain())
                 current = self.poll(run)
             return not current or current.state is not State.PENDING
 
-        until_found(lambda: self._client.with_retries(has_moved), settle, self._client.timer)
+        until_found(
+            lambda: self._client.with_retries(try_to_withdraw),
+            seconds_to_confirm,
+            self._client.timer,
+        )
         return current
 
     def abort(self, run: Run) -> bool:
-        """With its children, which would otherwise go on beside a re-run."""
+        """Abort the job and its child jobs, which would otherwise go on beside a re-run."""
         statuses = self._reader.statuses([run.id])
         jobs = {id: status.letter for id, status in statuses.items()}
-        for family in self._families.of(statuses).values():
-            jobs |= family.descendants
+        for child_jobs in self._child_jobs.children_of(statuses).values():
+            jobs |= child_jobs.descendants
         calls = [call("JOB_ABORT", id) for id, status in jobs.items() if status == "R"]
         calls += [call("DESCHEDULE_JOB", id) for id, status in jobs.items() if status in WAITING]
-        refusals = self._xbp.ask(calls, lambda *each: [a.refusal for a in each]) if calls else []
+        refusals = []
+        if calls:
+            refusals = self._xbp.ask(calls, lambda *answers: [each.refusal for each in answers])
         accepted = None in refusals
         if accepted or not any(status in UNDER_WAY for status in jobs.values()):
             self._aborted.add(run.id)
@@ -251,15 +299,17 @@ class AbapJobs(HttpScheduler):
         return accepted
 
     def with_log(self, run: Run) -> Run:
-        return self._logs.added_to(run, self._families.known.get(run.id))
+        return self._logs.added_to(run, self._child_jobs.known.get(run.id))
 
     def leftovers(self, listing: Listing, older_than: float) -> list[list[Schedule]]:
-        """Our claims that have expired. Runs are for SAP's own clean-up."""
+        """Return this tool's expired claims. Runs are left to SAP's own clean-up."""
         claims = listing.claims
         if any(claim.until >= listing.now for claim in claims):
             return []  # A launch is at work, and may be about to start one of them.
-        old = {claim.id for claim in claims if claim.until - LIFE <= listing.now - older_than}
-        return [[head.schedule(listing.job.name)] for head in listing.rows if head.id in old]
+        old = {claim.id for claim in claims if claim.until - CLAIM_LIFE <= listing.now - older_than}
+        return [
+            [header.as_schedule(listing.job.name)] for header in listing.rows if header.id in old
+        ]
 
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         return self._claims.is_unreleased(leftover.id)
@@ -272,30 +322,39 @@ class AbapJobs(HttpScheduler):
 
         return AbapJobsObserver(self._client, self._xbp, self._reader)
 
-    def _attempt(self, head: Head, job_name: str) -> Attempt | None:
-        """A name holds no time, so our own start is known better than a listing tells it."""
-        time = _time_of(head)
-        return self._claims.started.get(head.id) or names.attempt_in(head.name, job_name, time)
+    def _attempt_of(self, header: JobHeader, job_name: str) -> Attempt | None:
+        """Return the attempt that a job stands for, or None if this tool did not create it.
+
+        A name holds no time, so for our own start the remembered attempt is the more exact one.
+        """
+        time = _time_of(header)
+        return self._claims.started.get(header.id) or names.attempt_in(header.name, job_name, time)
 
 
-def _time_of(head: Head) -> float:
-    return head.released or head.created or 0
+def _time_of(header: JobHeader) -> float:
+    return header.released or header.created or 0
 
 
-def _models(heads: list[Head]) -> list[Head]:
-    return [head for head in heads if head.is_model and not names.is_marked(head.name)]
+def _template_jobs(headers: list[JobHeader]) -> list[JobHeader]:
+    return [
+        header for header in headers if header.is_template_job and not names.is_marked(header.name)
+    ]
 
 
-def _sap_client(fields: Connection) -> str:
-    """A listing may hold the jobs of other clients, whose runs must not pass for ours."""
-    for client in parse_qs(urlsplit(fields.base_url or "").query).get("sap-client", []):
-        return client
+def _required_sap_client(fields: Connection) -> str:
+    """Return the SAP client that the base URL names, or raise Invalid.
+
+    It is required because a listing may hold other clients' jobs, which must not pass for ours.
+    """
+    if sap_client := sap_client_in(fields.base_url or ""):
+        return sap_client
     raise Invalid(base_url="must name the client, as in https://HOST:44300?sap-client=100")
 
 
-def _check(given: Data, *, has_data: bool) -> None:
+def _check_fields(given: Data, *, has_data: bool) -> None:
+    """Raise Invalid for a field whose value cannot work on this kind of system."""
     if given["request_timeout"] > _LONGEST_TIMEOUT:
-        cause = f"must be at most {_LONGEST_TIMEOUT:.0f}s here, because a claim lasts {LIFE}s"
+        cause = f"must be at most {_LONGEST_TIMEOUT:.0f}s here, because a claim lasts {CLAIM_LIFE}s"
         raise Invalid(request_timeout=cause)
     if length(given.get("job_user") or "") > _LONGEST_USER:
         raise Invalid(job_user=f"is longer than SAP's {_LONGEST_USER} characters")

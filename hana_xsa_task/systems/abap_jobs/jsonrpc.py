@@ -1,4 +1,7 @@
-"""The transport: ABAP function modules as one JSON-RPC batch, which runs in one ABAP session."""
+"""This module calls ABAP function modules over HTTP, with the JSON-RPC protocol.
+
+The calls of one request form a batch, which runs in one ABAP session.
+"""
 
 import json
 import re
@@ -16,6 +19,7 @@ T = TypeVar("T")
 
 PATH = "/sap/gw/jsonrpc"
 NOT_ALLOWED = "-32601"
+"""This is the error code for a function module that is missing, or that the user may not call."""
 _CATALOG = "/sap/opu/odata/IWFND/CATALOGSERVICE;v=2/"
 _TOKEN = re.compile(r'"\w*TOKEN\w*": "([\w=+/-]+)"', re.ASCII)
 _ADVICE = {
@@ -25,20 +29,24 @@ _ADVICE = {
 
 
 class Call(NamedTuple):
+    """This is one call of a function module."""
+
     module: str
     parameters: Mapping[str, Any]
-    """By their names in capitals. SAP drops any other without a word."""
+    """The arguments, by their names in capitals. SAP silently drops any other."""
 
 
 class JsonRpc:
+    """Sends batches of calls to SAP's JSON-RPC service."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._web = AbapWeb(client, _CATALOG, _Tokens)
+        self._web = AbapWeb(client, _CATALOG, _JsonRpcCsrf)
 
     def call(self, calls: Sequence[Call], read: Callable[[list[Any]], T], *, writes: bool) -> T:
-        """Call the modules, at most once if any of them `writes`.
+        """Call the modules in one request, which is carried out at most once if it `writes`.
 
-        `read` gets each module's result, or else its Refused.
+        `read` gets a list with each module's result or, if the module failed, its Refused.
         """
         batch = [
             {"jsonrpc": "2.0", "id": id, "method": call.module, "params": call.parameters}
@@ -58,6 +66,7 @@ class JsonRpc:
         self._web.close()
 
     def refusal(self, call: Call, code: str, words: object) -> Refused:
+        """Return the error for a call that SAP has refused with this code and message."""
         said = excerpt(self._client.secrets.hide(str(words)), 300).rstrip(".")
         what = f'{self._client.host} refused {call.module}: "{said}" ({code}).'
         refused = Refused(what, _ADVICE.get(code, ""))
@@ -65,6 +74,7 @@ class JsonRpc:
         return refused
 
     def _result(self, call: Call, member: Any) -> Any:
+        """Return the result, or the Refused, that one member of the batch's reply holds."""
         match member:
             case {"error": {"code": code, "data": {"EXCEPTION": {"MESSAGE": words}}}} if words:
                 return self.refusal(call, str(code), words)
@@ -73,8 +83,11 @@ class JsonRpc:
         return dict(member["result"])
 
 
-class _Tokens(Csrf):
-    """INIT alone needs no token. It may give one in a header or in its result, or not at all."""
+class _JsonRpcCsrf(Csrf):
+    """Fetches CSRF tokens with JSONRPC.INIT, which is the only call that needs none.
+
+    INIT may give a token in a header or in its result. If not, the OData catalogue is asked.
+    """
 
     def fetch(self) -> str:
         init = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "JSONRPC.INIT", "params": {}})

@@ -1,4 +1,4 @@
-"""What SAP has to say of a run that has ended: its log, steps, children and, if asked, lists."""
+"""This module reads the job log, steps, child jobs and spool lists of a run that has ended."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,9 +9,9 @@ from ...model.runs import Run
 from ...text import span, stamp
 from ...timing.timer import Overdue
 from ...transport.client import Client
-from .children import Family
+from .children import ChildJobs
 from .jsonrpc import Call
-from .reader import Reader, Step, Stored, moment, with_status
+from .reader import JobDefinition, Reader, Step, moment, with_status
 from .xbp import Answer, Xbp, call, text
 
 SPOOL_LIMIT = 1_000_000
@@ -23,23 +23,28 @@ _NO_SPOOL = "XM/063"
 
 
 class Logs:
+    """Turns what SAP has recorded of a run into log lines. It reads spool lists if `spool`."""
+
     def __init__(self, client: Client, xbp: Xbp, reader: Reader, *, spool: bool) -> None:
         self._client = client
         self._xbp = xbp
         self._reader = reader
         self._spool = spool
 
-    def added_to(self, run: Run, family: Family | None) -> Run:
-        children = family.descendants if family else {}
+    def added_to(self, run: Run, child_jobs: ChildJobs | None) -> Run:
+        """Return the run with its times, its log, and the error messages that explain a failure."""
+        children = child_jobs.descendants if child_jobs else {}
         failed = [id for id, status in children.items() if status == "A"][:_MOST_CHILD_LOGS]
 
-        def parse(definition: Answer, *logs: Answer) -> tuple[Stored, dict[str, list[LogLine]]]:
-            stored = self._reader.definition(definition)
-            return stored, dict(zip([run.id, *failed], map(self._lines, logs), strict=True))
+        def parse(
+            definition: Answer, *logs: Answer
+        ) -> tuple[JobDefinition, dict[str, list[LogLine]]]:
+            stored = self._reader.parse_definition(definition)
+            return stored, dict(zip([run.id, *failed], map(self._job_log_lines, logs), strict=True))
 
-        asked = [call("JOB_DEFINITION_GET", run.id), *map(_log, [run.id, *failed])]
-        (head, steps, _), logs = self._xbp.ask(asked, parse)
-        lines = [*logs[run.id], *self._steps(run.id, steps)]
+        calls = [call("JOB_DEFINITION_GET", run.id), *map(_job_log_call, [run.id, *failed])]
+        (header, steps, _), logs = self._xbp.ask(calls, parse)
+        lines = [*logs[run.id], *self._step_lines(run.id, steps)]
         for id, status in children.items():
             words = with_status(run, status).detail if status else "gone"
             lines += [LogLine(type="CHILD", text=f"{id}: {status} / {words}"), *logs.get(id, ())]
@@ -51,13 +56,13 @@ class Logs:
         causes = [line.text for line in errors if line.code != _JOB_CANCELLED][-3:]
         dumps = [line.text for line in lines if line.type == "DUMP"][:1]
         return replace(
-            head.dated(run),
-            log=(*lines, *(self._lists(run.id, len(steps)) if self._spool else ())),
+            header.add_times_to(run),
+            log=(*lines, *(self._spool_lines(run.id, len(steps)) if self._spool else ())),
             error="; ".join(cause.rstrip(".") for cause in causes + dumps),
             errors_logged=len(errors),
         )
 
-    def _lines(self, answer: Answer) -> list[LogLine]:
+    def _job_log_lines(self, answer: Answer) -> list[LogLine]:
         if answer.refusal:
             return [LogLine(text=f"(The job log cannot be read: {answer.refusal.what})")]
         lines = []
@@ -70,7 +75,9 @@ class Logs:
                 lines.append(LogLine(time=time, type="DUMP", text=f"Short dump {dump}, in ST22"))
         return lines
 
-    def _steps(self, id: str, steps: list[Step]) -> list[LogLine]:
+    def _step_lines(self, id: str, steps: list[Step]) -> list[LogLine]:
+        """Return a line for each step, with its program, variant, user and return code."""
+
         def line(number: int, step: Step, answer: Answer) -> LogLine:
             variant = f", variant {step.variant}" if step.variant and step.is_abap else ""
             words = f"Step {number}: {step.program}{variant}, as {step.user}"
@@ -79,42 +86,45 @@ class Logs:
                 words += f", return code {code.strip()}"
             return LogLine(type="STEP", text=words)
 
+        if not steps:
+            return []
         numbers = range(1, len(steps) + 1)
-        asked = [call("GET_APPLICATION_RC", id, STEPCOUNT=number) for number in numbers]
-        return (
-            self._xbp.ask(asked, lambda *codes: list(map(line, numbers, steps, codes)))
-            if steps
-            else []
-        )
+        calls = [call("GET_APPLICATION_RC", id, STEPCOUNT=number) for number in numbers]
+        return self._xbp.ask(calls, lambda *answers: list(map(line, numbers, steps, answers)))
 
-    def _lists(self, id: str, steps: int) -> Iterator[LogLine]:
-        """One request for each, so that none is fetched once the limit is reached."""
+    def _spool_lines(self, id: str, step_count: int) -> Iterator[LogLine]:
+        """Yield the spool list of each step, within limits of size and time.
+
+        Each list has a request of its own, so that none is fetched once a limit is reached.
+        """
 
         def parse(answer: Answer) -> str:
             if answer.refusal and answer.refusal.code == _NO_SPOOL:
                 return ""
             return "\n".join(str(row["LINE"]).rstrip() for row in answer["SPOOL_LIST"])
 
-        room, timer = SPOOL_LIMIT, self._client.timer
-        end = timer.now() + _SPOOL_TIMEOUT
-        for number in range(1, steps + 1):
-            head = f"The list of step {number}"
+        characters_left, timer = SPOOL_LIMIT, self._client.timer
+        deadline = timer.now() + _SPOOL_TIMEOUT
+        for number in range(1, step_count + 1):
+            title = f"The list of step {number}"
             try:
-                with timer.at_most(end - timer.now()):
-                    whole = self._xbp.ask(
+                with timer.at_most(deadline - timer.now()):
+                    content = self._xbp.ask(
                         [call("JOB_SPOOLLIST_READ", id, STEP_NUMBER=number)], parse
                     )
-            except (Failure, Overdue) as trouble:
-                why = trouble.what if isinstance(trouble, Failure) else trouble.cause
+            except (Failure, Overdue) as error:
+                why = error.what if isinstance(error, Failure) else error.cause
                 why = why or f"The lists took over {span(_SPOOL_TIMEOUT)}."
-                yield LogLine(type="SPOOL", text=f"{head} cannot be read. {why}")
+                yield LogLine(type="SPOOL", text=f"{title} cannot be read. {why}")
                 continue
-            whole = self._client.secrets.hide(whole)  # Half a secret would not be recognised.
-            yield from [LogLine(type="SPOOL", text=f"{head}:\n{whole[:room]}")] if whole else []
-            if (room := room - len(whole)) < 0:
+            content = self._client.secrets.hide(content)  # Cutting first could split a secret.
+            if content:
+                yield LogLine(type="SPOOL", text=f"{title}:\n{content[:characters_left]}")
+            characters_left -= len(content)
+            if characters_left < 0:
                 yield LogLine(text=f"(Lists end after {SPOOL_LIMIT:,} characters. See SP01.)")
                 return
 
 
-def _log(id: str) -> Call:
+def _job_log_call(id: str) -> Call:
     return call("JOB_JOBLOG_READ", id, PROT_NEW="X", LINES=0, DIRECTION="B")

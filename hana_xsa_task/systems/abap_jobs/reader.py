@@ -1,4 +1,7 @@
-"""Listings, statuses and definitions. A refusal never passes for "there is no such job"."""
+"""This module reads the headers, statuses and definitions of jobs.
+
+When SAP refuses a call, that is never taken to mean that there is no such job.
+"""
 
 import hashlib
 import os
@@ -12,10 +15,12 @@ from ...model.runs import SOON, Attempt, Run, Schedule, State
 from ...text import stamp
 from ...transport.client import Client
 from .jsonrpc import NOT_ALLOWED, Call
-from .xbp import Answer, Xbp, call, id_of, key, text
+from .xbp import Answer, Xbp, call, id_of, job_key, text
 
 UNRELEASED = "P"
+"""This is the status letter of a job that is defined, and cannot run until it is released."""
 WAITING = ("S", "Z", "I")
+"""These are the status letters of a released job that can still be held back."""
 UNDER_WAY = (*WAITING, "Y", "R")
 # A job that has ended is NOT_FETCHED until its children are known.
 _STATUSES = {
@@ -29,14 +34,24 @@ _STATUSES = {
     "A": (State.NOT_FETCHED, "cancelled"),
     "X": (State.UNRECOGNISED_STATUS, "cannot be determined"),
 }
+_DAY = 86400
+_LONG_AGO = "1900-01-01"
+_SALT = os.urandom(16)
+NO_SUCH_JOB = "HANA-XSA-TASK: NO SUCH JOB"
+"""No job has this name, so asking for it shows how a system says that it found nothing."""
+SYSTEM_INFO = Call("RFC_SYSTEM_INFO", {})
 
 
-class Head(NamedTuple):
+class JobHeader(NamedTuple):
+    """This holds what SAP lists about one job. Times are in seconds since the epoch."""
+
     id: str
     name: str
     client: str
+    """The SAP client that the job belongs to."""
     status: str
     steps: int
+    """The number of its steps."""
     periodic: bool
     job_class: str
     server: str
@@ -47,7 +62,7 @@ class Head(NamedTuple):
     ended: float | None
 
     @classmethod
-    def of(cls, row: Any, utc_offset: float) -> "Head":
+    def from_row(cls, row: Any, utc_offset: float) -> "JobHeader":
         def at(date: str, time: str) -> float | None:
             return moment(row.get(date), row.get(time), utc_offset)
 
@@ -68,31 +83,37 @@ class Head(NamedTuple):
         )
 
     @property
-    def is_model(self) -> bool:
+    def is_template_job(self) -> bool:
+        """Whether the job has yet to run, which makes it one that a launch copies by default."""
         return self.status in (UNRELEASED, *WAITING)
 
     def is_a_run(self, now: float) -> bool:
-        """Of somebody else's job. One that awaits an event, or a later period, is not yet."""
+        """Whether a job that this tool did not create counts as a run.
+
+        One that waits for an event, or for a later period, does not count yet.
+        """
         if self.status in WAITING:
             return self.due is not None and not (self.periodic and self.due > now + SOON)
         return self.status != UNRELEASED
 
-    def run(self, job_name: str, attempt: Attempt | None) -> Run:
+    def as_run(self, job_name: str, attempt: Attempt | None) -> Run:
+        """Return the job as a run. `attempt` is None unless this tool created it."""
+        origin = "periodic" if self.periodic else "another scheduler or user"
         run = Run(
             job_id=job_name,
             schedule_id=self.id,
             state=State.NOT_FETCHED,
             attempt=attempt,
-            description=""
-            if attempt
-            else "periodic"
-            if self.periodic
-            else "another scheduler or user",
+            description="" if attempt else origin,
         )
-        return self.dated(with_status(run, self.status))
+        return self.add_times_to(with_status(run, self.status))
 
-    def dated(self, run: Run) -> Run:
-        """An X with an end will not become anything else."""
+    def add_times_to(self, run: Run) -> Run:
+        """Return the run with this job's times.
+
+        A job with the status X and an end time will never get another status, so its result is
+        unknown for good.
+        """
         is_lost = run.status == "X" and self.ended
         return replace(
             run,
@@ -103,7 +124,7 @@ class Head(NamedTuple):
             ended=self.ended,
         )
 
-    def schedule(self, job_name: str) -> Schedule:
+    def as_schedule(self, job_name: str) -> Schedule:
         repeats = self.periodic and self.status in WAITING
         return Schedule(
             id=self.id,
@@ -116,34 +137,18 @@ class Head(NamedTuple):
         )
 
 
-def with_status(run: Run, status: str) -> Run:
-    state, words = _STATUSES.get(status, (State.UNRECOGNISED_STATUS, "not known"))
-    return replace(run, run_id=run.schedule_id, state=state, status=status, detail=words, reason="")
-
-
-def moment(date: object, time: object, utc_offset: float) -> float | None:
-    """From the system's own zone. What has not happened is blank or all zeros."""
-    try:
-        local = datetime.fromisoformat(f"{text(date)}T{text(time)}")
-    except ValueError:
-        return None
-    return local.replace(tzinfo=timezone.utc).timestamp() - utc_offset
-
-
-_DAY = 86400
-_LONG_AGO = "1900-01-01"
-_SALT = os.urandom(16)
-NOBODY = "HANA-XSA-TASK: NO SUCH JOB"
-SYSTEM_INFO = Call("RFC_SYSTEM_INFO", {})
-
-
 class Status(NamedTuple):
+    """This holds SAP's status letter of a job, and whether the job has spawned others."""
+
     letter: str
     has_children: bool
 
 
 class Step(NamedTuple):
-    """Of an external program or command, the `variant` stands for its arguments."""
+    """This is one step of a job.
+
+    For an external program or command, `variant` stands for its arguments.
+    """
 
     program: str
     variant: str
@@ -151,14 +156,16 @@ class Step(NamedTuple):
     is_abap: bool = True
 
 
-class Stored(NamedTuple):
-    head: Head
+class JobDefinition(NamedTuple):
+    """This is a job as SAP has stored it. `languages` has the language of each step."""
+
+    header: JobHeader
     steps: list[Step]
     languages: list[str]
 
 
 class Reader:
-    """It sees only the jobs of `sap_client`."""
+    """Reads the jobs of one SAP client, and learns the system's time zone and behaviour."""
 
     def __init__(self, client: Client, xbp: Xbp, sap_client: str) -> None:
         self._client = client
@@ -167,71 +174,81 @@ class Reader:
         self.utc_offset = 0.0
         self.is_summer = False
         self.records_children = True
-        self.says_none_with: str | None = None
+        self.empty_listing_code: str | None = None
         """The code with which this system refuses a listing that is merely empty."""
         self._has_listed = False
 
-    def named(self, *masks: str) -> list[Head]:
-        """The jobs that fit any of the masks, and perhaps others."""
-        return self._list([_count(mask) for mask in dict.fromkeys(masks)], "JOB_TABLE")
+    def list_by_name(self, *masks: str) -> list[JobHeader]:
+        """Return the jobs whose names fit any of the masks, and perhaps others."""
+        return self._list([_count_call(mask) for mask in dict.fromkeys(masks)], "JOB_TABLE")
 
-    def waiting(self) -> list[Head]:
+    def list_waiting(self) -> list[JobHeader]:
         """Return all jobs that have yet to run."""
-        select = _select("*", _LONG_AGO, "NO_DATE", "WITH_PRED", "PRELIM", "SCHEDUL")
-        return [head for head in self._list([select], "JOB_HEAD") if head.is_model]
+        select = _select_call("*", _LONG_AGO, "NO_DATE", "WITH_PRED", "PRELIM", "SCHEDUL")
+        return [header for header in self._list([select], "JOB_HEAD") if header.is_template_job]
 
-    def recent(self, mask: str, since: float) -> list[Head]:
+    def list_recent(self, mask: str, since: float) -> list[JobHeader]:
         """Return the jobs of a mask that are under way or ran after `since`, and perhaps others.
 
         SAP selects by the day of the start, in its own time zone. Two more days cover any zone,
         and a run that took a day.
         """
         first_day = str(stamp(max(since - 2 * _DAY, 0)))[:10]
-        ended = _select(mask, first_day, "FINISHED", "ABORTED")
-        under_way = _select(mask, _LONG_AGO, "SCHEDUL", "READY", "RUNNING")
+        ended = _select_call(mask, first_day, "FINISHED", "ABORTED")
+        under_way = _select_call(mask, _LONG_AGO, "SCHEDUL", "READY", "RUNNING")
         return self._list([ended, under_way], "JOB_HEAD")
 
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
-        """Without the jobs that are gone. No message says so for sure, but a listing does."""
+        """Return the status of each job by its id, without the jobs that are gone.
+
+        No message of SAP's says for certain that a job is gone, so a listing must confirm it.
+        """
         wanted = set(ids)
 
-        def look() -> dict[str, Status]:
+        def fetch() -> dict[str, Status]:
             found = self._xbp.once([status_of(wanted)], statuses_in) if wanted else {}
             if missing := wanted - found.keys():
-                listed = {head.id for head in self.named(*(key(id)["JOBNAME"] for id in missing))}
+                job_names = [job_key(id)["JOBNAME"] for id in missing]
+                listed = {header.id for header in self.list_by_name(*job_names)}
                 wanted.difference_update(missing - listed)
             if unexplained := wanted - found.keys():
                 what = f"{self._client.host} lists job {min(unexplained)}, but gives no status."
                 raise Unavailable(what, "Check the system's health.")
             return found
 
-        return self._client.with_retries(look)
+        return self._client.with_retries(fetch)
 
-    def stored(self, id: str) -> Stored:
-        return self._xbp.ask([call("JOB_DEFINITION_GET", id)], self.definition)
+    def definition_of(self, id: str) -> JobDefinition:
+        return self._xbp.ask([call("JOB_DEFINITION_GET", id)], self.parse_definition)
 
-    def definition(self, answer: Answer) -> Stored:
-        """From the answer of JOB_DEFINITION_GET."""
+    def parse_definition(self, answer: Answer) -> JobDefinition:
+        """Return the job that an answer of JOB_DEFINITION_GET describes."""
         rows = answer["STEP_TBL"]
         languages = [text(row.get("LANGUAGE")) for row in rows]
-        return Stored(
-            Head.of(answer["JOB_HEAD"], self.utc_offset), list(map(_step, rows)), languages
+        return JobDefinition(
+            JobHeader.from_row(answer["JOB_HEAD"], self.utc_offset),
+            list(map(_parse_step, rows)),
+            languages,
         )
 
-    def _list(self, calls: list[Call], table: str) -> list[Head]:
-        """The offset is read each time, because a launch may outlast a change of the clocks."""
-        habits = [] if self._has_listed else [_count(NOBODY), call("NEW_FUNC_CHECK")]
+    def _list(self, calls: list[Call], table: str) -> list[JobHeader]:
+        """Make the calls, and return our client's jobs from the `table` of their answers.
 
-        def parse(*answers: Answer) -> list[Head]:
+        The time zone is read each time, because a launch may outlast a change of the clocks. The
+        first listing also probes the server's behaviour.
+        """
+        probes = [] if self._has_listed else [_count_call(NO_SUCH_JOB), call("NEW_FUNC_CHECK")]
+
+        def parse(*answers: Answer) -> list[JobHeader]:
             self._note_zone(answers[-1]["RFCSI_EXPORT"])
-            if habits:
-                self._note_habits(*answers[-3:-1])
+            if probes:
+                self._note_server_behaviour(*answers[-3:-1])
             rows = [row for answer in answers[: len(calls)] for row in self._rows(answer, table)]
-            heads = {id_of(row): Head.of(row, self.utc_offset) for row in rows}
+            headers = {id_of(row): JobHeader.from_row(row, self.utc_offset) for row in rows}
             self._has_listed = True
-            return [head for head in heads.values() if head.client == self._sap_client]
+            return [header for header in headers.values() if header.client == self._sap_client]
 
-        return self._xbp.ask([*calls, *habits, SYSTEM_INFO], parse)
+        return self._xbp.ask([*calls, *probes, SYSTEM_INFO], parse)
 
     def _note_zone(self, info: Any) -> None:
         self.is_summer = bool(text(info["RFCDAYST"]))
@@ -239,27 +256,51 @@ class Reader:
         sign = -1 if "-" in seconds else 1  # ABAP may write it behind the number.
         self.utc_offset = sign * int(seconds.strip("- ")) + 3600 * self.is_summer
 
-    def _note_habits(self, nobody: Answer, features: Answer) -> None:
-        code = nobody.refusal.code if nobody.refusal else ""
+    def _note_server_behaviour(self, empty_listing: Answer, features: Answer) -> None:
+        """Learn how the system answers an empty listing, and whether it records child jobs."""
+        code = empty_listing.refusal.code if empty_listing.refusal else ""
         # A system in trouble refuses every call alike.
         if code.startswith("XM/") and not (features.refusal and features.refusal.code == code):
-            self.says_none_with = code
+            self.empty_listing_code = code
         self.records_children = bool(features.refusal or text(features["PARENTCHILD"]))
 
     def _rows(self, answer: Answer, table: str) -> list[Any]:
-        if (refusal := answer.refusal) and refusal.code == self.says_none_with:
+        """Return the rows of a listing. A refusal is raised, unless it only means "empty"."""
+        if (refusal := answer.refusal) and refusal.code == self.empty_listing_code:
             return []
         if refusal and self._has_listed and refusal.code != NOT_ALLOWED:
             raise Unavailable(refusal.what, "Check the system's health.")
         return list(answer[table])
 
 
+def with_status(run: Run, status: str) -> Run:
+    """Return the run with SAP's status letter, and the state and words that it stands for."""
+    state, words = _STATUSES.get(status, (State.UNRECOGNISED_STATUS, "not known"))
+    return replace(run, run_id=run.schedule_id, state=state, status=status, detail=words, reason="")
+
+
+def moment(date: object, time: object, utc_offset: float) -> float | None:
+    """Convert a date and time in the system's own zone to seconds since the epoch.
+
+    Returns None for what has not happened, which SAP gives as blanks or zeros.
+    """
+    try:
+        local = datetime.fromisoformat(f"{text(date)}T{text(time)}")
+    except ValueError:
+        return None
+    return local.replace(tzinfo=timezone.utc).timestamp() - utc_offset
+
+
 def status_of(ids: Iterable[str]) -> Call:
-    return call("JOBLIST_STATUS_GET", JOBLIST=list(map(key, sorted(ids))))
+    """Return the call that asks for the status of these jobs."""
+    return call("JOBLIST_STATUS_GET", JOBLIST=list(map(job_key, sorted(ids))))
 
 
 def statuses_in(answer: Answer) -> dict[str, Status]:
-    """One job that is gone may spoil the answer for all."""
+    """Return the statuses in the answer to `status_of`, by job id.
+
+    One job that is gone may make SAP refuse the call for all. The result is then empty.
+    """
     if answer.refusal and answer.refusal.code != NOT_ALLOWED:
         return {}
     return {
@@ -269,15 +310,19 @@ def statuses_in(answer: Answer) -> dict[str, Status]:
     }
 
 
-def _step(row: Any) -> Step:
-    """A command's arguments may hold a password, so we keep only enough to compare them."""
+def _parse_step(row: Any) -> Step:
+    """Return the step in a row of a job's definition.
+
+    An external command's arguments may hold a password, so only a salted hash of them is kept,
+    which is enough to compare them.
+    """
     is_abap, variant = text(row["TYP"]) == "A", text(row["PARAMETER"])
     if variant and not is_abap:
         variant = "***" + hashlib.blake2s(variant.encode(), key=_SALT, digest_size=6).hexdigest()
     return Step(text(row["PROGRAM"]), variant, text(row["AUTHCKNAM"]), is_abap)
 
 
-def _select(mask: str, first_day: str, *flags: str) -> Call:
+def _select_call(mask: str, first_day: str, *flags: str) -> Call:
     """Return a call of JOB_SELECT. A blank user or a missing flag would select no job."""
     selection = {
         "JOBNAME": mask,
@@ -290,6 +335,9 @@ def _select(mask: str, first_day: str, *flags: str) -> Call:
     return call("JOB_SELECT", JOB_SELECT_PARAM=selection, SELECTION="AL")
 
 
-def _count(mask: str) -> Call:
-    """Unlike JOB_SELECT, it has no filter for users or dates that could hide a job."""
+def _count_call(mask: str) -> Call:
+    """Return a call of JOB_COUNT, which also lists the jobs that it counts.
+
+    Unlike JOB_SELECT, it has no filter for users or dates that could hide a job.
+    """
     return call("JOB_COUNT", JOBNAME=mask, DONT_LIST_JOBS="")

@@ -1,4 +1,8 @@
-"""XBP's calls. Each request logs on and off, so it works whether or not a session outlives it."""
+"""This module calls the function modules of XBP, SAP's interface for external schedulers.
+
+XBP needs an XMI logon. Each request logs on and off, so it works whether or not the ABAP session
+outlives the request.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -28,7 +32,10 @@ _READS = {
 
 
 class Answer:
-    """A module's parameters by name. Reading one raises the module's refusal, if it has one."""
+    """This holds what one function module returned, by parameter name.
+
+    If SAP refused the call, reading a parameter raises that refusal.
+    """
 
     def __init__(self, result: Any) -> None:
         self.refusal = result if isinstance(result, Refused) else None
@@ -39,33 +46,42 @@ class Answer:
         return self._result[name]
 
     def check(self) -> None:
+        """Raise the refusal, if the call was refused."""
         if self.refusal:
             raise self.refusal
 
 
 def call(name: str, job: str | None = None, /, **parameters: Any) -> Call:
-    """`job` is the id of the job that the module is about."""
-    about = {} if job is None else key(job)
+    """Return a call of the module BAPI_XBP_`name`. `job` is the id of the job that it is about."""
+    about = {} if job is None else job_key(job)
     return Call(f"BAPI_XBP_{name}", {"EXTERNAL_USER_NAME": PRODUCT} | about | parameters)
 
 
-def key(id: str, prefix: str = "") -> dict[str, str]:
+def job_key(id: str, prefix: str = "") -> dict[str, str]:
+    """Split a job's id into the two parameters by which XBP names a job."""
     name, _, count = id.rpartition("/")
     return {f"{prefix}JOBNAME": name, f"{prefix}JOBCOUNT": count}
 
 
 def id_of(row: Any) -> str:
-    """A count is a time of day and two characters, so only with the name does it tell a job."""
+    """Return the id of the job in a row, which is NAME/COUNT.
+
+    A job count is only a time of day and two characters, so it is not unique without the name.
+    """
     return f"{text(row['JOBNAME'])}/{text(row['JOBCOUNT'])}"
 
 
 def text(value: object) -> str:
-    """Without the blanks that ABAP pads its fields with."""
+    """Return a field as text, without the blanks that ABAP pads it with."""
     return "" if value is None else str(value).strip()
 
 
 class Xbp:
-    """Each `read` gets one Answer for each call: a module that fails does not stop the next."""
+    """Sends batches of XBP calls.
+
+    Each method's `read` gets one Answer for each call, because a module that fails does not stop
+    the next.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -73,25 +89,28 @@ class Xbp:
         self.close = self._rpc.close
 
     def ask(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
-        """For calls that are safe to repeat."""
+        """Make calls that are safe to repeat, and retry them through an outage."""
         return self._client.with_retries(lambda: self.once(calls, read))
 
     def once(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
+        """Make the calls once, between an XMI logon and a logoff."""
+
         def logged_on(logon: Answer, *answers: Answer) -> T:
             if (refusal := answers[0].refusal) and refusal.code in NOT_LOGGED_ON:
                 raise _not_logged_on(logon, refusal)
             return read(*answers[:-1])
 
-        return self.bare([LOGON, *calls, LOGOFF], logged_on)
+        return self.without_logon([LOGON, *calls, LOGOFF], logged_on)
 
-    def bare(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
-        """Once, with no logon added."""
+    def without_logon(self, calls: Sequence[Call], read: Callable[..., T]) -> T:
+        """Make exactly these calls, once."""
         writes = any(each.module.removeprefix("BAPI_XBP_") not in _READS for each in calls)
         return self._rpc.call(
             calls, lambda results: read(*map(self._answer, calls, results)), writes=writes
         )
 
     def _answer(self, call: Call, result: Any) -> Answer:
+        """Return a result as an Answer. An error in a BAPI's RETURN parameter is a refusal too."""
         if isinstance(result, dict) and call.module.startswith("BAPI_"):
             message = result["RETURN"]
             if text(message["TYPE"]) in ("E", "A"):
@@ -101,6 +120,7 @@ class Xbp:
 
 
 def _not_logged_on(logon: Answer, refusal: Refused) -> Refused:
+    """Return the error that explains why XBP does not regard us as logged on."""
     if logon.refusal and logon.refusal.code != ALREADY_LOGGED_ON:
         advice = f"The user needs S_XMI_PROD for the company and product {PRODUCT}, and XBP."
         return Refused(logon.refusal.what, logon.refusal.advice or advice)

@@ -1,11 +1,16 @@
-"""BC_EXT_APPJOB_MANAGEMENT as a `Scheduler`. A job is a job template here."""
+"""This module implements the `Scheduler` interface for application jobs.
+
+It calls the service BC_EXT_APPJOB_MANAGEMENT. What the interface calls a job is a job template
+here, and a start's marker is in the job's text. SAP has nowhere to store a claim, so `ClaimFile`
+keeps claims in a local file, which only launches on this machine see.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from ...model import data as job_data
 from ...model.errors import Failure, Invalid
@@ -16,6 +21,7 @@ from ...text import excerpt, ref
 from ...timing.retries import until_found
 from ...timing.timer import Overdue, Timer
 from ...transport.client import Client
+from ...transport.credentials import sap_client_in
 from ...transport.wire import Refused
 from .. import abap_parameters, base, markers
 from ..base import HttpScheduler
@@ -27,15 +33,19 @@ T = TypeVar("T")
 
 _NAME_LIMIT = 40
 _NO_SUCH_RUN = "APJ_RT/003"
-_HAS_MOVED_ON = [f"APJ_RT/{number:03}" for number in (11, 39, 40, 47, 51)]
+_STATUS_HAS_CHANGED = [f"APJ_RT/{number:03}" for number in (11, 39, 40, 47, 51)]
+"""With these codes SAP refuses to cancel or abort a job that has just begun or ended."""
 _ADVICE = {
     "APJ_RT/015": "Check the job template's name against `hana-xsa-task jobs`.",
     "APJ_RT/077": f"Check that {ref('job_user')} may schedule this job template.",
     "APJ_RT/083": f"Check {ref('job_user')}: it is the id of a business user.",
 }
+_CLAIM_FILE_TIMEOUT = 5
 
 
 class ApplicationJobs(HttpScheduler):
+    """This is the client for the application jobs of one system."""
+
     traits = Traits(
         claims_seen_by="this machine",
         max_lag=30,
@@ -67,12 +77,14 @@ class ApplicationJobs(HttpScheduler):
 
     def list_job(self, name: str) -> Listing:
         _check_length(job_name=name)
-        taken, claims = self._client.timer.now(), []
-        # A rival gives its claim up once its run is listed, so the claims are read first.
+        requested_at = self._client.timer.now()
+        claims = []
+        # A concurrent launch deletes its claim once its run is listed. Reading the claims first
+        # makes sure that we see at least one of the two.
         with suppress(Failure):
-            claims = self._claims(name).read()
+            claims = self._claim_file(name).read()
         query = f"$filter=JobTemplateName%20eq%20{literal(name)}&$select={replies.COLUMNS}"
-        listed = self._odata.rows(f"{ROOT}JobHeaderSet?{query}", replies.row)
+        listed = self._odata.rows(f"{ROOT}JobHeaderSet?{query}", replies.parse_row)
         rows = [row for row in listed if row.run.job_id == name]  # A server may ignore the filter.
         if not rows:
             known = list(self.jobs())
@@ -80,11 +92,11 @@ class ApplicationJobs(HttpScheduler):
                 raise no_such_job(name, self.host, known)
         return Listing(
             job=Job(id=name, name=name),
-            now=self._client.server_time(taken),
-            requested_at=taken,
-            runs=tuple(row.run for row in rows if not row.awaited),
+            now=self._client.server_time(requested_at),
+            requested_at=requested_at,
+            runs=tuple(row.run for row in rows if not row.is_upcoming),
             claims=tuple(claims),
-            recurring=tuple(replies.one_for_each_series([row for row in rows if row.awaited])),
+            recurring=tuple(replies.one_for_each_series([row for row in rows if row.is_upcoming])),
             rows=rows,
         )
 
@@ -97,32 +109,40 @@ class ApplicationJobs(HttpScheduler):
         latest: int = 3,
         live: bool = True,
     ) -> Listing:
-        """The listing has them all."""
+        """Return the listing as it is, because it already has the status of every run."""
         return listing
 
     def data_sources(self, listing: Listing, wanted: str | None) -> list[Schedule]:
-        """Somebody's manual run may be a test, so only a series is a source unless it is named."""
+        """Return the runs that `wanted` names, or else the job's own periodic series.
+
+        Somebody's manual run may have been a test, so it is a source only if it is named.
+        """
         rows: list[replies.Row] = listing.rows
         if wanted == base.LAST:
             raise Invalid(copy_data_from=f"{wanted} does not apply to this system; give an id")
         if wanted:
-            ids = {each.id for each in base.named([row.schedule() for row in rows], wanted)}
+            ids = {each.id for each in base.named([row.as_schedule() for row in rows], wanted)}
             return replies.one_for_each_series([row for row in rows if row.run.id in ids])
         series = replies.one_for_each_series([row for row in rows if row.series])
         return list(filter(base.is_the_jobs_own, series))
 
     def data_of(self, schedule: Schedule) -> job_data.Data | None:
-        def entry(row: Any) -> tuple[tuple[int, str], dict[str, str]]:
-            parts = ("Sign", "Option", "Low", "High")
-            span = {part.upper(): str(row[part]) for part in parts if row[part]}
-            return (int(row["StepNr"]), str(row["JobParameterName"])), {"LOW": ""} | span
+        """Return the parameters of a run in the `VALUES` form, if it has any."""
 
-        name, count = _key(schedule.id).values()
-        ranges: dict[tuple[int, str], abap_parameters.Ranges] = {}
-        path = call("JobParamValuesStructGet", {"JobName": name, "JobCount": count})
-        for parameter, span in self._odata.rows(path, entry):
-            ranges.setdefault(parameter, []).append(span)
-        entries = [{"STEP_NR": at, "NAME": name, "T_VALUE": r} for (at, name), r in ranges.items()]
+        def parse(row: Any) -> tuple[int, str, dict[str, str]]:
+            parts = ("Sign", "Option", "Low", "High")
+            one_range = {part.upper(): str(row[part]) for part in parts if row[part]}
+            return int(row["StepNr"]), str(row["JobParameterName"]), {"LOW": ""} | one_range
+
+        job_name, count = _run_key(schedule.id).values()
+        path = call("JobParamValuesStructGet", {"JobName": job_name, "JobCount": count})
+        by_step_and_name: dict[tuple[int, str], abap_parameters.Ranges] = {}
+        for step, name, one_range in self._odata.rows(path, parse):
+            by_step_and_name.setdefault((step, name), []).append(one_range)
+        entries = [
+            {"STEP_NR": step, "NAME": name, "T_VALUE": ranges}
+            for (step, name), ranges in by_step_and_name.items()
+        ]
         return {"VALUES": entries} if entries else None
 
     def split(self, data: job_data.Data) -> job_data.Steps:
@@ -132,17 +152,20 @@ class ApplicationJobs(HttpScheduler):
         if not self._job_user:
             raise Invalid(job_user="is required to start an application job")
         parameters = abap_parameters.encode(steps)
-        longest = self._arguments("x" * _NAME_LIMIT, parameters)
+        longest = self._schedule_arguments("x" * _NAME_LIMIT, parameters)
         job_data.check_size(call("JobSchedule", longest | {"JobText": " " * markers.LIMIT}))
         return parameters
 
     def preview(self, job: Job, text: str | None) -> str | None:
+        """Have SAP check the parameters, and return them. Raises Invalid if it refuses them."""
+
         def verdict(result: Any) -> tuple[bool, bool, str]:
-            yes, words = (True, "true", "X"), str(result.get("ErrMessages") or "")
+            yes = (True, "true", "X")
+            words = str(result.get("ErrMessages") or "")
             return result["SuccessfulInd"] in yes, result.get("ChangedInd") in yes, words
 
         # SAP's manual calls JobParameterValues mandatory here.
-        arguments = self._arguments(job.name, text) | {"JobParameterValues": ""}
+        arguments = self._schedule_arguments(job.name, text) | {"JobParameterValues": ""}
         path = call("JobScheduleCheck", arguments)
         accepted, changed, words = self._client.with_retries(lambda: self._post(path, verdict))
         said = excerpt(self._client.secrets.hide(words), 500).rstrip(".")
@@ -155,10 +178,11 @@ class ApplicationJobs(HttpScheduler):
         return text
 
     def add_claim(
-        self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None
+        self, job: Job, wanted: Claim, attempt: Attempt, data: str | None
     ) -> Claim | None:
+        """Add the claim to the local file. If that fails, warn and return None."""
         try:
-            self._claims(job.name).add(wanted)
+            self._claim_file(job.name).add(wanted)
         except Failure as failure:
             self.traits = replace(self.traits, claims_seen_by="nobody")
             self._client.warn(failure.explain("A launch that begins now may start the job too."))
@@ -166,9 +190,9 @@ class ApplicationJobs(HttpScheduler):
         return wanted
 
     def delete_claim(self, job: Job, claim: Claim) -> None:
-        self._claims(job.name).remove(claim)
+        self._claim_file(job.name).remove(claim)
 
-    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
+    def start(self, job: Job, attempt: Attempt, data: str | None, claim: Claim | None) -> Run:
         def parse(result: Any) -> str:
             reply = StatusReply.model_validate(result)
             if reply.job_name and reply.job_run_count:
@@ -177,11 +201,15 @@ class ApplicationJobs(HttpScheduler):
                 raise Failure(f"SAP refused the start with return code {reply.return_code}.")
             raise ValueError("the reply names no run")
 
-        text = markers.of_attempt(attempt)
-        arguments = self._arguments(job.name, parameters) | {"JobText": text}
-        key = self._post(call("JobSchedule", arguments), parse)
+        marker = markers.of_attempt(attempt)
+        arguments = self._schedule_arguments(job.name, data) | {"JobText": marker}
+        run_id = self._post(call("JobSchedule", arguments), parse)
         return Run(
-            job_id=job.id, schedule_id=key, state=State.PENDING, attempt=attempt, description=text
+            job_id=job.id,
+            schedule_id=run_id,
+            state=State.PENDING,
+            attempt=attempt,
+            description=marker,
         )
 
     def poll(self, run: Run) -> Run | None:
@@ -192,33 +220,38 @@ class ApplicationJobs(HttpScheduler):
             return replies.with_status(run, reply.job_status)
 
         try:
-            return self._odata.get(call("JobStatusGet", _key(run.id)), parse)
+            return self._odata.get(call("JobStatusGet", _run_key(run.id)), parse)
         except Refused as refused:
             if refused.code != _NO_SUCH_RUN:
                 raise
             return None
 
-    def withdraw(self, run: Run, settle: float) -> Run | None:
-        asked = False
+    def withdraw(self, run: Run, seconds_to_confirm: float) -> Run | None:
+        """Cancel a job that has not begun, which makes SAP delete it."""
+        may_be_cancelled = False
 
         def cancel_if_unstarted() -> bool:
-            # JobCancel would abort a running job, so every try begins with a look.
-            nonlocal asked
+            # JobCancel would abort a running job, so every try begins by reading the status.
+            nonlocal may_be_cancelled
             if (current := self.poll(run)) and current.state is State.PENDING:
-                asked = True  # Also if its reply is lost.
-                asked = self._stop("JobCancel", run)
-                return asked
+                may_be_cancelled = True  # Also if its reply is lost.
+                may_be_cancelled = self._stop("JobCancel", run)
+                return may_be_cancelled
             return True
 
         timer = self._client.timer
-        until_found(lambda: self._client.with_retries(cancel_if_unstarted), settle, timer)
+        until_found(
+            lambda: self._client.with_retries(cancel_if_unstarted), seconds_to_confirm, timer
+        )
         after = self.poll(run)
-        if asked and not after:  # One reply without it does not show that it was deleted.
+        if (
+            may_be_cancelled and not after
+        ):  # One reply without it does not show that it was deleted.
             listed = self.list_job(str(run.job_id)).runs
             after = next((each for each in listed if each.id == run.id), None) or self.poll(run)
-        if asked and not after:
+        if may_be_cancelled and not after:
             return replace(run, state=State.WITHDRAWN, gone=True)
-        if asked and after:
+        if may_be_cancelled and after:
             self._client.warn("The job began as it was withdrawn. SAP may have aborted it.")
         return after
 
@@ -226,7 +259,7 @@ class ApplicationJobs(HttpScheduler):
         return self._client.with_retries(lambda: self._stop("JobAbort", run))
 
     def with_log(self, run: Run) -> Run:
-        key = ",".join(f"{name}={literal(text)}" for name, text in _key(run.id).items())
+        key = ",".join(f"{name}={literal(text)}" for name, text in _run_key(run.id).items())
         path = f"{ROOT}JobHeaderSet({key})?$expand=JobStepSet/JobStepLogInfoSet/JobLogMessageSet"
         return self._odata.get(path, lambda row: replies.with_log(run, row))
 
@@ -236,26 +269,27 @@ class ApplicationJobs(HttpScheduler):
         return ApplicationJobsObserver(self._client, self._odata)
 
     def _stop(self, function: str, run: Run) -> bool:
-        """False if SAP refuses because the job has just begun or ended."""
+        """Call JobCancel or JobAbort. Returns False if the job has just begun or ended."""
         try:
-            self._odata.post(call(function, _key(run.id)), bool)
+            self._odata.post(call(function, _run_key(run.id)), bool)
         except Refused as refused:
-            if refused.code not in (_NO_SUCH_RUN, *_HAS_MOVED_ON):
+            if refused.code not in (_NO_SUCH_RUN, *_STATUS_HAS_CHANGED):
                 raise
             return False
         return True
 
-    def _claims(self, template: str) -> "ClaimFile":
+    def _claim_file(self, template: str) -> "ClaimFile":
         return ClaimFile(self._base_url, template, self._client.timer)
 
     def _post(self, path: str, read: Callable[[Any], T]) -> T:
+        """Make a call once. If SAP refuses it with a code that we know, add advice."""
         try:
             return self._odata.post(path, read)
         except Refused as refused:
             refused.advice = _ADVICE.get(refused.code, refused.advice)
             raise
 
-    def _arguments(self, template: str, parameters: str | None) -> dict[str, str | None]:
+    def _schedule_arguments(self, template: str, parameters: str | None) -> dict[str, str | None]:
         return {
             "JobTemplateName": template,
             "JobUser": self._job_user,
@@ -263,7 +297,68 @@ class ApplicationJobs(HttpScheduler):
         }
 
 
-def _key(id: str) -> dict[str, str]:
+class ClaimFile:
+    """Keeps the claims on one job template of one system and SAP client in a local file.
+
+    Each method may raise Failure.
+    """
+
+    def __init__(self, base_url: str, template: str, timer: Timer) -> None:
+        address = urlsplit(base_url)
+        client = sap_client_in(base_url)
+        self._name = markers.digest(f"{address.netloc} {client} {template}", 32)
+        self._timer = timer
+
+    def read(self) -> list[Claim]:
+        return self._access(None)
+
+    def add(self, claim: Claim) -> None:
+        self._access(lambda claims: [*claims, claim])
+
+    def remove(self, claim: Claim) -> None:
+        self._access(lambda claims: [each for each in claims if each.owner != claim.owner])
+
+    def _access(self, change: Callable[[list[Claim]], list[Claim]] | None) -> list[Claim]:
+        """Call `_read_and_change` within a time limit, and turn its errors into a Failure."""
+        try:
+            path = Path.home() / ".hana-xsa-task" / "claims" / self._name
+        except RuntimeError:
+            what = "This user has no home folder for the claim file."
+            raise Failure(what, "Set HOME to a folder that it can write.") from None
+        try:
+            return self._timer.call(lambda: _read_and_change(path, change), _CLAIM_FILE_TIMEOUT)
+        except (OSError, RuntimeError, Overdue) as error:
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            raise Failure(f"The claim file in ~/.hana-xsa-task cannot be used ({cause}).") from None
+
+
+def _read_and_change(
+    path: Path, change: Callable[[list[Claim]], list[Claim]] | None
+) -> list[Claim]:
+    """Return the claims in the file, after applying and storing any `change`, under a lock."""
+    if not change and not path.exists():
+        return []
+    from filelock import FileLock
+
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock"), timeout=_CLAIM_FILE_TIMEOUT - 1, poll_interval=0.005):
+        lines = path.read_text("ascii", "replace").splitlines() if path.exists() else []
+        claims = [claim for line in lines if (claim := markers.claim_in(line, path.name))]
+        if not change:
+            return claims
+        claims = change(claims)
+        if claims:
+            # The file is replaced in one step, so that a kill cannot lose the claims of others.
+            new_file = path.with_suffix(".new")
+            new_file.write_text("\n".join(map(markers.of_claim, claims)), "ascii")
+            new_file.replace(path)
+        else:
+            path.unlink(missing_ok=True)
+        return claims
+
+
+def _run_key(id: str) -> dict[str, str]:
+    """Split a run's id into the two parameters by which the service names a run."""
     name, _, count = id.rpartition("/")
     return {"JobName": name, "JobRunCount": count}
 
@@ -273,55 +368,3 @@ def _check_length(**names: str) -> None:
         if abap_parameters.length(name) > _NAME_LIMIT:
             cause = f"is longer than SAP's {_NAME_LIMIT} characters; give the id, not the text"
             raise Invalid(**{field: cause})
-
-
-_TIME_LIMIT = 5
-
-
-class ClaimFile:
-    """The claims on one template of one system and client. Each method may raise Failure."""
-
-    def __init__(self, base_url: str, template: str, timer: Timer) -> None:
-        address = urlsplit(base_url)
-        client = parse_qs(address.query).get("sap-client", [""])[0]
-        self._name = markers.digest(f"{address.netloc} {client} {template}", 32)
-        self._timer = timer
-
-    def read(self) -> list[Claim]:
-        return self._use(None)
-
-    def add(self, claim: Claim) -> None:
-        self._use(lambda claims: [*claims, claim])
-
-    def remove(self, claim: Claim) -> None:
-        self._use(lambda claims: [each for each in claims if each.owner != claim.owner])
-
-    def _use(self, change: Callable[[list[Claim]], list[Claim]] | None) -> list[Claim]:
-        try:
-            path = Path.home() / ".hana-xsa-task" / "claims" / self._name
-        except RuntimeError:
-            what = "This user has no home folder for the claim file."
-            raise Failure(what, "Set HOME to a folder that it can write.") from None
-        try:
-            return self._timer.call(lambda: _under_lock(path, change), _TIME_LIMIT)
-        except (OSError, RuntimeError, Overdue) as error:
-            cause = getattr(error, "strerror", None) or type(error).__name__
-            raise Failure(f"The claim file in ~/.hana-xsa-task cannot be used ({cause}).") from None
-
-
-def _under_lock(path: Path, change: Callable[[list[Claim]], list[Claim]] | None) -> list[Claim]:
-    if not change and not path.exists():
-        return []
-    from filelock import FileLock
-
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock"), timeout=_TIME_LIMIT - 1, poll_interval=0.005):
-        lines = path.read_text("ascii", "replace").splitlines() if path.exists() else []
-        claims = [claim for line in lines if (claim := markers.claim_in(line, path.name))]
-        if change and (claims := change(claims)):
-            # Replaced in one step, so that a kill cannot take the claims of others with it.
-            path.with_suffix(".new").write_text("\n".join(map(markers.of_claim, claims)), "ascii")
-            path.with_suffix(".new").replace(path)
-        elif change:
-            path.unlink(missing_ok=True)
-        return claims

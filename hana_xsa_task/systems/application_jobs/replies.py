@@ -1,4 +1,4 @@
-"""The service's replies."""
+"""This module turns the replies of the service for application jobs into runs and logs."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from ...model.result import LogLine
 from ...model.runs import Run, Schedule, State
 from .. import markers
 
-# Case matters.
+# The state and the words for each of SAP's status letters. Letter case matters.
 STATUSES = {
     "S": (State.PENDING, "scheduled"),
     "P": (State.PENDING, "released"),
@@ -34,7 +34,10 @@ _ERROR_TYPES = ("E", "A", "X")
 
 
 def _moment(value: object) -> float | None:
-    """`YYYYMMDDhhmmss` in UTC. Empty, or all zeros, for what has not happened."""
+    """Convert `YYYYMMDDhhmmss` in UTC to seconds since the epoch.
+
+    Returns None for what has not happened, which SAP gives as an empty text or zeros.
+    """
     found = re.match(r"(\d{4})" + r"(\d\d)" * 5, str(value).strip())
     try:
         year, month, day, hour, minute, second = map(int, found.groups() if found else ())
@@ -47,12 +50,16 @@ Moment = Annotated[float | None, BeforeValidator(_moment)]
 
 
 class _Reply(BaseModel):
+    """This is the base of the pydantic models, whose fields SAP names in PascalCase."""
+
     model_config = ConfigDict(
         alias_generator=to_pascal, coerce_numbers_to_str=True, defer_build=True
     )
 
 
 class StatusReply(_Reply):
+    """This is the result of JobSchedule or JobStatusGet."""
+
     job_name: str = ""
     job_run_count: str = ""
     job_status: str | None = None
@@ -60,10 +67,13 @@ class StatusReply(_Reply):
 
     @property
     def key(self) -> str:
+        """The id of the run, which is just "/" if the reply names none."""
         return f"{self.job_name}/{self.job_run_count}"
 
 
 class HeaderReply(_Reply):
+    """This is a job header, which is one entity of JobHeaderSet and describes one run."""
+
     job_name: str
     job_run_count: str
     job_template_name: str
@@ -77,32 +87,34 @@ class HeaderReply(_Reply):
 
 
 COLUMNS = ",".join(map(to_pascal, HeaderReply.model_fields))
+"""This is the `$select` that fetches just the fields of a HeaderReply."""
 
 
 class Row(NamedTuple):
-    """A listed run. Those of one periodic job have the same `series`."""
+    """This is one run in a listing. The runs of one periodic job have the same `series`."""
 
     run: Run
     series: str | None
 
     @property
-    def awaited(self) -> bool:
+    def is_upcoming(self) -> bool:
         """Whether it is a future run of a series, which stands for the series and is not live."""
         return self.run.status == "k" or (bool(self.series) and self.run.status in ("S", "P"))
 
-    def schedule(self) -> Schedule:
+    def as_schedule(self) -> Schedule:
         return Schedule(
             id=self.run.id,
             job_id=self.run.job_id,
             description=self.run.description,
-            active=self.awaited,
+            active=self.is_upcoming,
             recurrence="periodic" if self.series else None,
             due=self.run.due,
-            will_fire=self.awaited,
+            will_fire=self.is_upcoming,
         )
 
 
-def row(document: Any) -> Row:
+def parse_row(document: Any) -> Row:
+    """Return the run that a job header's JSON describes."""
     header = HeaderReply.model_validate(document)
     run = Run(
         job_id=header.job_template_name,
@@ -120,19 +132,26 @@ def row(document: Any) -> Row:
 
 
 def one_for_each_series(rows: list[Row]) -> list[Schedule]:
-    """A series speaks through its next run or, if it has ended, through its last."""
+    """Return one schedule for each series, and one for each run that is not part of any.
+
+    A series is represented by its next run or, if it has ended, by its last.
+    """
 
     def rank(row: Row) -> tuple[int, float]:
         moment = row.run.scheduled or 0
-        return (row.run.status == "k", moment) if row.awaited else (2, -moment)
+        if not row.is_upcoming:
+            return 2, -moment  # These come last, the latest first.
+        is_to_be_skipped = row.run.status == "k"
+        return int(is_to_be_skipped), moment
 
     chosen: dict[str, Row] = {}
     for each in sorted(rows, key=rank):
         chosen.setdefault(each.series or each.run.id, each)
-    return [each.schedule() for each in chosen.values()]
+    return [each.as_schedule() for each in chosen.values()]
 
 
 def with_status(run: Run, status: str | None) -> Run:
+    """Return the run with SAP's status letter, and the state and words that it stands for."""
     state, words = STATUSES.get(status or "", (State.UNRECOGNISED_STATUS, "not known"))
     return replace(
         run,
@@ -147,20 +166,21 @@ def with_status(run: Run, status: str | None) -> Run:
 def with_log(run: Run, header: Any) -> Run:
     """Add the times, steps and messages of an expanded header, but keep the status."""
     steps = sorted(_results(header["JobStepSet"]), key=lambda step: int(step["StepNumber"]))
-    log = tuple(line for step in steps for line in _step(step))
+    log = tuple(line for step in steps for line in _step_lines(step))
     errors = [line.text for line in log if line.type in _ERROR_TYPES]
     return replace(
         run,
         log=log,
         error="; ".join(errors[:3]),
         errors_logged=len(errors),
-        scheduled=run.scheduled or row(header).run.scheduled,
+        scheduled=run.scheduled or parse_row(header).run.scheduled,
         started=_moment(header.get("JobStartDateTime")),
         ended=_moment(header.get("JobEndDateTime")),
     )
 
 
-def _step(step: Any) -> Iterator[LogLine]:
+def _step_lines(step: Any) -> Iterator[LogLine]:
+    """Yield a line with the step's result, and then its log messages."""
     status, code = step.get("StepStatus"), step.get("StepAppRC")
     _, words = STATUSES.get(status, (None, "not known"))
     text = f"Step {step['StepNumber']}: {status} / {words}, return code {code}"
@@ -176,4 +196,5 @@ def _step(step: Any) -> Iterator[LogLine]:
 
 
 def _results(expanded: Any) -> list[Any]:
+    """Return the entities of an expanded navigation property, which may be missing."""
     return list((expanded or {}).get("results", []))

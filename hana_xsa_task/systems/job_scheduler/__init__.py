@@ -1,1 +1,4 @@
-"""The Job Scheduler of XS Advanced, and the Job Scheduling service of BTP: one REST API."""
+"""This package drives the Job Scheduler of XS Advanced and BTP's Job Scheduling service.
+
+The two have the same REST API. Begin with `client.py`.
+"""

@@ -1,4 +1,8 @@
-"""The Job Scheduler as a `Scheduler`. A run is a one-time schedule, and a claim an inactive one."""
+"""This module implements the `Scheduler` interface for the Job Scheduler.
+
+A start adds a one-time schedule that fires at once. A claim and a queue entry are inactive
+schedules. The marker in a schedule's description tells them apart (see `markers.py`).
+"""
 
 import json
 from collections import defaultdict
@@ -26,6 +30,8 @@ _LOG_RETENTION = 15 * _DAY
 
 
 class JobScheduler(HttpScheduler):
+    """This is the client for one Job Scheduler. It keeps a `Reader` for each job."""
+
     traits = Traits(
         claims_seen_by="everyone",
         max_lag=MAX_LAG,
@@ -41,19 +47,21 @@ class JobScheduler(HttpScheduler):
         super().__init__(client)
         self._routes = Routes(client)
         self._request_timeout = fields.request_timeout
-        # An older start can be neither live nor in anybody's morning check.
-        reach = max(_LOG_RETENTION, fields.stale_after + _DAY if isinstance(fields, Fields) else 0)
+        # A start that is older than this can neither be live nor matter to `status`.
+        lookback: float = _LOG_RETENTION
+        if isinstance(fields, Fields):
+            lookback = max(lookback, fields.stale_after + _DAY)
         self._readers: dict[int | str, Reader] = defaultdict(
-            lambda: Reader(self._routes, client, reach, fields.outage_timeout)
+            lambda: Reader(self._routes, client, lookback, fields.outage_timeout)
         )
 
     def jobs(self) -> Iterator[Job]:
         return self._routes.jobs()
 
     def list_job(self, name: str) -> Listing:
-        taken = self._client.timer.now()
+        requested_at = self._client.timer.now()
         job, records = self._routes.job(name)
-        return listing_of(job, records, self._client.server_time(taken), taken)
+        return listing_of(job, records, self._client.server_time(requested_at), requested_at)
 
     def fetch_runs(
         self,
@@ -86,41 +94,46 @@ class JobScheduler(HttpScheduler):
         job_data.check_size(_start_request("x" * markers.LIMIT, parameters))
         return parameters
 
-    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, parameters: str | None) -> Claim:
-        return replace(wanted, id=self._add_inert(job, markers.of_claim(wanted)))
+    def add_claim(self, job: Job, wanted: Claim, attempt: Attempt, data: str | None) -> Claim:
+        return replace(wanted, id=self._add_inactive_schedule(job, markers.of_claim(wanted)))
 
     def delete_claim(self, job: Job, claim: Claim) -> None:
         self._routes.delete(job.id, claim.id, timeout=self._request_timeout)
 
-    def add_queue_entry(self, job: Job, place: QueueEntry) -> QueueEntry:
-        return replace(place, id=self._add_inert(job, markers.of_queue_entry(place)))
+    def add_queue_entry(self, job: Job, entry: QueueEntry) -> QueueEntry:
+        return replace(entry, id=self._add_inactive_schedule(job, markers.of_queue_entry(entry)))
 
-    def delete_queue_entry(self, job: Job, place: QueueEntry) -> None:
-        self._routes.delete(job.id, place.id, timeout=self._request_timeout)
+    def delete_queue_entry(self, job: Job, entry: QueueEntry) -> None:
+        self._routes.delete(job.id, entry.id, timeout=self._request_timeout)
 
-    def start(self, job: Job, attempt: Attempt, parameters: str | None, claim: Claim | None) -> Run:
+    def start(self, job: Job, attempt: Attempt, data: str | None, claim: Claim | None) -> Run:
         description = markers.of_attempt(attempt)
-        record = self._routes.add(job, _start_request(description, parameters))
-        return replace(record, description=description, attempt=attempt, active=True, logs=()).run()
+        record = self._routes.add(job, _start_request(description, data))
+        record = replace(record, description=description, attempt=attempt, active=True, logs=())
+        return record.run()
 
     def poll(self, run: Run) -> Run | None:
+        """Return the run as it is now. A recurring schedule's pending run becomes its latest."""
         if not (record := self._routes.read(_record_of(run))):
             return None
         if record.recurrence and run.state is not State.PENDING:
             return next((each for each in record.runs() if each.run_id == run.run_id), None)
         if record.recurrence and record.begun:
             return record.runs()[-1]
-        return self._judged(record)
+        return self._run_after_read(record)
 
-    def withdraw(self, run: Run, settle: float) -> Run | None:
+    def withdraw(self, run: Run, seconds_to_confirm: float) -> Run | None:
+        """Switch the run's schedule off and, if it does not fire, mark it as withdrawn."""
         assert run.attempt
         record = _record_of(run)
         # Once we have switched it off, we could not tell that it had turned inactive by firing.
-        with suppress(Failure, Overdue), self._client.timer.at_most(settle * 0.7):
-            if (before := self._routes.read(record)) and (before.begun or not before.active):
-                return self._judged(before)
+        with suppress(Failure, Overdue), self._client.timer.at_most(seconds_to_confirm * 0.7):
+            before = self._routes.read(record)
+            if before and (before.begun or not before.active):
+                return self._run_after_read(before)
         self.switch(record, active=False)
-        self._client.timer.sleep(settle)  # One that had just been picked up fires all the same.
+        # A schedule that the scheduler had just picked up fires all the same.
+        self._client.timer.sleep(seconds_to_confirm)
         after = self._routes.read(record)
         if not after or after.active or after.begun:
             return after.run() if after else None
@@ -131,6 +144,7 @@ class JobScheduler(HttpScheduler):
         return replace(withdrawn.run(), unrecorded=True)
 
     def with_log(self, run: Run) -> Run:
+        """Return the run as it is, because every poll brings its log along."""
         return run
 
     def switch(self, schedule: Schedule, *, active: bool) -> None:
@@ -147,15 +161,19 @@ class JobScheduler(HttpScheduler):
         return JobSchedulerObserver(self._client)
 
     def leftovers(self, listing: Listing, older_than: float) -> list[list[Schedule]]:
-        """A launch's latest attempt goes last, or a re-run could take an earlier one for it."""
-        before, records = listing.now - older_than, {each.id: each for each in listing.rows}
-        marks: list[Claim | QueueEntry] = [*listing.claims, *listing.queue]
-        expired = [[records[mark.id]] for mark in marks if mark.until < before]
+        """Return expired claims and queue entries, and the old schedules of each launch id.
+
+        A launch id's latest attempt is deleted last, or a re-run could take an earlier one for it.
+        """
+        cutoff = listing.now - older_than
+        records = {each.id: each for each in listing.rows}
+        claims_and_entries: list[Claim | QueueEntry] = [*listing.claims, *listing.queue]
+        expired = [[records[each.id]] for each in claims_and_entries if each.until < cutoff]
         launches: dict[str, list[Schedule]] = {}
         for attempt, run in sorted(listing.attempts, key=lambda pair: pair[0].number):
             launches.setdefault(attempt.launch, []).append(records[run.id])
 
-        young = {run.id for attempt, run in listing.attempts if attempt.time > before}
+        young = {run.id for attempt, run in listing.attempts if attempt.time > cutoff}
         return [
             list(takewhile(lambda record: not record.active and record.id not in young, each))
             for each in [*expired, *launches.values()]
@@ -164,20 +182,21 @@ class JobScheduler(HttpScheduler):
     def is_prunable(self, leftover: Schedule, older_than: float) -> bool:
         assert isinstance(leftover, Record)
         if not leftover.attempt:
-            return True  # An expired claim or place.
+            return True  # An expired claim or queue entry.
         now = self.now()
-        record = self._readers[leftover.job_id].read_or_pass_over(leftover, now)
-        if record.missing or record.unreadable:
+        record = self._readers[leftover.job_id].read_or_skip(leftover, now)
+        if record.not_found or record.read_error:
             return False
         if any((run.ended or 0) > now - older_than for run in record.begun):
             return False
-        expired = record.is_silent and now - leftover.attempt.time > _LOG_RETENTION
+        expired = record.is_inactive_without_run and now - leftover.attempt.time > _LOG_RETENTION
         return expired or record.run().state in (State.SUCCEEDED, State.FAILED, State.WITHDRAWN)
 
     def delete(self, leftover: Schedule) -> None:
         self._routes.delete(leftover.job_id, leftover.id)
 
-    def _add_inert(self, job: Job, description: str) -> str:
+    def _add_inactive_schedule(self, job: Job, description: str) -> str:
+        """Add a schedule that only holds a marker and cannot fire, and return its id."""
         body = {
             "time": stamp(self.now() + 3650 * _DAY),
             "active": False,
@@ -185,12 +204,16 @@ class JobScheduler(HttpScheduler):
         }
         return self._routes.add(job, json.dumps(body)).id
 
-    def _judged(self, record: Record) -> Run:
+    def _run_after_read(self, record: Record) -> Run:
+        """Return the run of a schedule that was just read, allowing for logs that are late."""
         shows_no_run = not record.active and not record.begun
-        return self._readers[record.job_id].judged(record, doubtful=shows_no_run).run()
+        return (
+            self._readers[record.job_id].note_read(record, may_show_a_run_later=shows_no_run).run()
+        )
 
 
 def _record_of(run: Run) -> Record:
+    """Return as much of a run's schedule as is needed to read or change it."""
     return Record(
         id=run.schedule_id,
         job_id=run.job_id,
@@ -202,5 +225,6 @@ def _record_of(run: Run) -> Record:
 
 
 def _start_request(description: str, parameters: str | None) -> str:
+    """Return the body of a start. `parameters` is JSON already, and is inserted unchanged."""
     data = "" if parameters is None else f',"data":{parameters}'
     return f'{{"time":"now","active":true,"description":{json.dumps(description)}{data}}}'

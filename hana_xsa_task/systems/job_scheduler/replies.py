@@ -1,4 +1,8 @@
-"""The Job Scheduler's replies. Strict about what decides a verdict, lenient about the rest."""
+"""This module turns the Job Scheduler's replies into jobs, schedules and runs.
+
+The pydantic models are strict about what decides a run's result, and lenient about the rest.
+`Record` then works out what a schedule and its logs say about its runs.
+"""
 
 import json
 from dataclasses import dataclass, replace
@@ -12,130 +16,8 @@ from ...model.result import LogLine
 from ...model.runs import Attempt, Claim, Job, Listing, QueueEntry, Run, Schedule, State
 from .. import markers
 
-_GRACE = 60
+_LONGEST_FIRING_DELAY = 60
 _MOST_LOGS = 200  # The scheduler sends no more for one schedule.
-
-
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Record(Schedule):
-    """A schedule as the scheduler keeps it. `logs` is None until they have been read."""
-
-    expires: float | None = None
-    changed: float | None = None
-    attempt: Attempt | None = None
-    claim: Claim | None = None
-    queue_entry: QueueEntry | None = None
-    logs: tuple[Run, ...] | None = None  # Oldest first.
-    missing: bool = False
-    """It is listed, but the read did not find it."""
-    unreadable: str = ""
-    """Why its logs cannot be had."""
-    unconfirmed: bool = False
-    """It shows no run, but one may still show."""
-
-    @property
-    def time(self) -> float | None:
-        """When a one-time schedule was due, by the best record there is."""
-        return self.attempt.time if self.attempt else self.due or self.changed
-
-    @property
-    def begun(self) -> list[Run]:
-        return [entry for entry in self.logs or () if entry.state is not State.PENDING]
-
-    @property
-    def is_silent(self) -> bool:
-        """Whether it is over with no word of a run: fired a moment ago, expired or switched off."""
-        return not (
-            self.active or self.begun or self.recurrence or markers.is_withdrawn(self.description)
-        )
-
-    def runs(self) -> list[Run]:
-        if self.recurrence:
-            return [self._own(entry) for entry in self.begun] or [self.run()] * self.unconfirmed
-        return [] if self.claim or self.queue_entry else [self.run()]
-
-    def run(self) -> Run:
-        """A one-time schedule as one run, however many records of it the scheduler has."""
-        if begun := self.begun:
-            return self._own(_merged(begun))
-        reason = ""
-        if self.logs is None:
-            state = State.NOT_FETCHED
-        elif self.unconfirmed:
-            state = State.NOT_VISIBLE_YET
-        elif self.unreadable and not self.active:
-            state, reason = State.RESULT_UNKNOWN, f"The log of schedule {self.id} cannot be read"
-        elif self.is_silent or (self.recurrence and not self.active):
-            state = State.RESULT_UNKNOWN
-            reason = (
-                f"Schedule {self.id} is inactive and shows no run: its log may have expired, "
-                "or somebody switched it off"
-            )
-        else:
-            state = State.PENDING if self.active else State.WITHDRAWN
-        if self.logs:
-            return self._own(replace(self.logs[-1], state=state, reason=reason))
-        return Run(
-            job_id=self.job_id,
-            schedule_id=self.id,
-            state=state,
-            reason=reason,
-            attempt=self.attempt,
-            recurrence=self.recurrence,
-            description=self.description,
-            due=self.due or self.changed,
-            expires=self.expires,
-        )
-
-    def _own(self, entry: Run) -> Run:
-        return replace(
-            entry,
-            attempt=self.attempt,
-            recurrence=self.recurrence,
-            description=self.description,
-            due=self.due,
-            expires=self.expires,
-        )
-
-
-def listing_of(job: Job, records: list[Record], now: float, taken: float) -> Listing:
-    cut = [run for each in records if len(each.logs or ()) >= _MOST_LOGS for run in each.begun[:1]]
-    return Listing(
-        job=job,
-        now=now,
-        requested_at=taken,
-        runs=tuple(run for record in records for run in record.runs()),
-        claims=tuple(record.claim for record in records if record.claim),
-        queue=tuple(record.queue_entry for record in records if record.queue_entry),
-        recurring=tuple(
-            replace(record, will_fire=_will_fire(record, now))
-            for record in records
-            if record.recurrence
-        ),
-        incomplete=any(record.unreadable or record.missing for record in records),
-        cut_at=max((run.order[0] for run in cut), default=None),
-        rows=records,
-    )
-
-
-def _merged(begun: list[Run]) -> Run:
-    last = replace(begun[-1], log=tuple(line for entry in begun for line in entry.log))
-    for state in (State.UNRECOGNISED_STATUS, State.RUNNING):
-        if unfinished := [entry for entry in begun if entry.state is state]:
-            return replace(unfinished[-1], log=last.log)
-    if len({entry.state for entry in begun}) > 1:
-        reason = f"Schedule {last.schedule_id} has several runs, and their results differ"
-        return replace(last, state=State.RESULT_UNKNOWN, reason=reason)
-    return last
-
-
-def _will_fire(record: Record, now: float) -> bool:
-    """A cron date in the past, as people set it to retire a schedule, has no next firing."""
-    queued = any(entry.state is State.PENDING for entry in record.logs or ())
-    ahead = queued if record.due is None else record.due > now - _GRACE
-    return record.active and ahead and (record.expires is None or record.expires > now)
-
-
 _RESULTS = {
     "SUCCESS": State.SUCCEEDED,
     "ERROR": State.FAILED,
@@ -147,7 +29,10 @@ _UNDER_WAY = {"SCHEDULED": State.PENDING, "RUNNING": State.RUNNING}
 
 
 def moment(value: object) -> float | None:
-    """None for `now`, for `tomorrow at 2am`, and for whatever else is no timestamp."""
+    """Convert a timestamp to seconds since the epoch.
+
+    Returns None for `now`, for `tomorrow at 2am`, and for whatever else is not a timestamp.
+    """
     if not isinstance(value, str):
         return None
     try:
@@ -157,43 +42,51 @@ def moment(value: object) -> float | None:
     return found.replace(tzinfo=found.tzinfo or timezone.utc).timestamp()
 
 
-def _words(value: object) -> str | None:
-    return str(value) if isinstance(value, str) else None if value is None else json.dumps(value)
+def _as_text(value: object) -> str | None:
+    """Return a text or None as it is, and any other value as JSON."""
+    if value is None:
+        return None
+    return str(value) if isinstance(value, str) else json.dumps(value)
 
 
-def _code(value: object) -> int | str | None:
-    return value if isinstance(value, int) else _words(value)
+def _as_code(value: object) -> int | str | None:
+    return value if isinstance(value, int) else _as_text(value)
 
 
 Moment = Annotated[float | None, BeforeValidator(moment)]
-Words = Annotated[Any, BeforeValidator(_words)]
+Text = Annotated[Any, BeforeValidator(_as_text)]
 
 
 class _Reply(BaseModel):
+    """This is the base of the pydantic models, whose fields SAP names in camelCase."""
+
     model_config = ConfigDict(
         alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True
     )
 
 
 class RunReply(_Reply):
+    """This is one entry of a schedule's logs, which describes one run."""
+
     run_id: str
-    run_status: Words = None
-    run_state: Words = None
+    run_status: Text = None
+    run_state: Text = None
     http_status: Any = None
     schedule_timestamp: Moment = None
     execution_timestamp: Moment = None
     completion_timestamp: Moment = None
     run_text: Any = None
-    status_message: Words = None
+    status_message: Text = None
 
     def run(self, job_id: int | str, schedule_id: str) -> Run:
         if self.run_status == "COMPLETED":
             state = _RESULTS.get(self.run_state, State.RESULT_UNKNOWN)
         else:
             state = _UNDER_WAY.get(self.run_status, State.UNRECOGNISED_STATUS)
-        log = _log(self.run_text)
+        log = _parse_log(self.run_text)
         # The events' order is not promised, so the one named after the state is preferred.
-        told = sorted((line for line in log if line.text), key=lambda x: x.type == self.run_state)
+        with_text = [line for line in log if line.text]
+        with_text.sort(key=lambda line: line.type == self.run_state)
         if self.status_message:
             log += (LogLine(type="STATUS", text=self.status_message),)
         return Run(
@@ -203,23 +96,25 @@ class RunReply(_Reply):
             state=state,
             status=self.run_status,
             detail=self.run_state,
-            http_status=_code(self.http_status),
+            http_status=_as_code(self.http_status),
             scheduled=self.schedule_timestamp,
             started=self.execution_timestamp,
             ended=self.completion_timestamp,
             log=log,
-            error=told[-1].text if told else self.status_message or "",
+            error=with_text[-1].text if with_text else self.status_message or "",
         )
 
 
 class ScheduleReply(_Reply):
+    """This is a schedule as the scheduler sends it."""
+
     schedule_id: Annotated[str, Field(min_length=1)]
     active: bool
-    description: Words = None
-    type: Words = None
-    cron: Words = None
-    repeat_interval: Words = None
-    repeat_at: Words = None
+    description: Text = None
+    type: Text = None
+    cron: Text = None
+    repeat_interval: Text = None
+    repeat_at: Text = None
     time: Moment = None
     next_run_at: Moment = None
     end_time: Moment = None
@@ -227,7 +122,8 @@ class ScheduleReply(_Reply):
     data: Any = None
     logs: list[RunReply] | None = None
 
-    def record(self, job_id: int | str, *, with_logs: bool = False) -> Record:
+    def record(self, job_id: int | str, *, with_logs: bool = False) -> "Record":
+        """Return it as a Record. `with_logs` says whether the request asked for its logs."""
         rules = {"cron": self.cron, "every": self.repeat_interval, "daily at": self.repeat_at}
         recurrence = next((f"{kind} {rule}" for kind, rule in rules.items() if rule), None)
         recurrence = recurrence or ("recurring" if self.type == "recurring" else None)
@@ -255,10 +151,12 @@ class ScheduleReply(_Reply):
 
 
 class JobReply(_Reply):
+    """This is a job as the scheduler sends it, with its schedules if they were asked for."""
+
     id: int | str = Field(validation_alias=AliasChoices("jobId", "_id"))
     name: str
     active: bool = True
-    description: Words = None
+    description: Text = None
     end_time: Moment = None
     schedules: list[Any] | None = None
 
@@ -271,33 +169,180 @@ class JobReply(_Reply):
             expires=self.end_time,
         )
 
-    def records(self) -> list[Record]:
+    def records(self) -> list["Record"]:
         # Validated one by one, so that thousands of them never exist in three forms at once.
         return [ScheduleReply.model_validate(each).record(self.id) for each in self.schedules or ()]
 
 
 class PageReply(_Reply):
+    """This is one page of the list of jobs."""
+
     total: int | None = None
     results: list[JobReply]
 
 
-def _log(text: Any) -> tuple[LogLine, ...]:
-    """`runText` is plain text, or a JSON list of events inside a string."""
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Record(Schedule):
+    """This is a schedule as the scheduler keeps it, with what its marker and its logs say.
+
+    `logs` is None until they have been read. `attempt`, `claim` and `queue_entry` come from the
+    marker in its description.
+    """
+
+    expires: float | None = None
+    changed: float | None = None
+    attempt: Attempt | None = None
+    claim: Claim | None = None
+    queue_entry: QueueEntry | None = None
+    logs: tuple[Run, ...] | None = None  # Oldest first.
+    not_found: bool = False
+    """Whether it is listed, but the request for its logs did not find it."""
+    read_error: str = ""
+    """Why its logs cannot be read, if they cannot."""
+    not_visible_yet: bool = False
+    """Whether it shows no run, but one may still appear."""
+
+    @property
+    def time(self) -> float | None:
+        """When a one-time schedule was due, by the best record there is."""
+        return self.attempt.time if self.attempt else self.due or self.changed
+
+    @property
+    def begun(self) -> list[Run]:
+        """The runs in its logs that are no longer merely scheduled."""
+        return [entry for entry in self.logs or () if entry.state is not State.PENDING]
+
+    @property
+    def is_inactive_without_run(self) -> bool:
+        """Whether it is a one-time schedule that is inactive, shows no run and was not withdrawn.
+
+        It may have fired a moment ago, its log may have expired, or somebody may have switched it
+        off.
+        """
+        return not (
+            self.active or self.begun or self.recurrence or markers.is_withdrawn(self.description)
+        )
+
+    def runs(self) -> list[Run]:
+        """Return the runs that the schedule stands for. A claim or a queue entry has none."""
+        if not self.recurrence:
+            return [] if self.claim or self.queue_entry else [self.run()]
+        if begun := self.begun:
+            return [self._with_schedule_details(entry) for entry in begun]
+        return [self.run()] if self.not_visible_yet else []
+
+    def run(self) -> Run:
+        """Return a one-time schedule as one run, however many log entries it has."""
+        if begun := self.begun:
+            return self._with_schedule_details(_merged(begun))
+        reason = ""
+        if self.logs is None:
+            state = State.NOT_FETCHED
+        elif self.not_visible_yet:
+            state = State.NOT_VISIBLE_YET
+        elif self.read_error and not self.active:
+            state, reason = State.RESULT_UNKNOWN, f"The log of schedule {self.id} cannot be read"
+        elif self.is_inactive_without_run or (self.recurrence and not self.active):
+            state = State.RESULT_UNKNOWN
+            reason = (
+                f"Schedule {self.id} is inactive and shows no run: its log may have expired, "
+                "or somebody switched it off"
+            )
+        else:
+            state = State.PENDING if self.active else State.WITHDRAWN
+        if self.logs:
+            return self._with_schedule_details(replace(self.logs[-1], state=state, reason=reason))
+        return Run(
+            job_id=self.job_id,
+            schedule_id=self.id,
+            state=state,
+            reason=reason,
+            attempt=self.attempt,
+            recurrence=self.recurrence,
+            description=self.description,
+            due=self.due or self.changed,
+            expires=self.expires,
+        )
+
+    def _with_schedule_details(self, entry: Run) -> Run:
+        return replace(
+            entry,
+            attempt=self.attempt,
+            recurrence=self.recurrence,
+            description=self.description,
+            due=self.due,
+            expires=self.expires,
+        )
+
+
+def listing_of(job: Job, records: list[Record], now: float, requested_at: float) -> Listing:
+    """Return the listing of a job that has these schedules."""
+    # Runs before these may exist, although the scheduler did not send them.
+    with_full_logs = [record for record in records if len(record.logs or ()) >= _MOST_LOGS]
+    oldest_sent = [run for record in with_full_logs for run in record.begun[:1]]
+    return Listing(
+        job=job,
+        now=now,
+        requested_at=requested_at,
+        runs=tuple(run for record in records for run in record.runs()),
+        claims=tuple(record.claim for record in records if record.claim),
+        queue=tuple(record.queue_entry for record in records if record.queue_entry),
+        recurring=tuple(
+            replace(record, will_fire=_will_fire(record, now))
+            for record in records
+            if record.recurrence
+        ),
+        incomplete=any(record.read_error or record.not_found for record in records),
+        cut_at=max((run.order[0] for run in oldest_sent), default=None),
+        rows=records,
+    )
+
+
+def _merged(begun: list[Run]) -> Run:
+    """Combine the runs of a one-time schedule into one, with the logs of all.
+
+    It has ended only if all have, and has a result only if they agree.
+    """
+    last = replace(begun[-1], log=tuple(line for entry in begun for line in entry.log))
+    for state in (State.UNRECOGNISED_STATUS, State.RUNNING):
+        if unfinished := [entry for entry in begun if entry.state is state]:
+            return replace(unfinished[-1], log=last.log)
+    if len({entry.state for entry in begun}) > 1:
+        reason = f"Schedule {last.schedule_id} has several runs, and their results differ"
+        return replace(last, state=State.RESULT_UNKNOWN, reason=reason)
+    return last
+
+
+def _will_fire(record: Record, now: float) -> bool:
+    """Whether a recurring schedule will fire again.
+
+    People retire a schedule by giving it a cron date in the past. It then stays active, but has no
+    next firing.
+    """
+    has_pending_run = any(entry.state is State.PENDING for entry in record.logs or ())
+    has_next_firing = (
+        has_pending_run if record.due is None else record.due > now - _LONGEST_FIRING_DELAY
+    )
+    return record.active and has_next_firing and (record.expires is None or record.expires > now)
+
+
+def _parse_log(text: Any) -> tuple[LogLine, ...]:
+    """Return the lines of a `runText`, which is plain text or a JSON list inside a string."""
     try:
         events = json.loads(text, parse_float=str) if isinstance(text, str) else text
     except (ValueError, RecursionError):
         events = None
     if isinstance(events, list):
         return tuple(map(_log_line, events))
-    return (LogLine(text=_words(text) or ""),) if text else ()
+    return (LogLine(text=_as_text(text) or ""),) if text else ()
 
 
 def _log_line(event: Any) -> LogLine:
     if not isinstance(event, dict) or not ("text" in event or event.keys() <= _EVENT_KEYS):
         event = {"text": event}  # The job's own JSON, not one of the scheduler's events.
     return LogLine(
-        time=_words(event.get("time")),
-        type=_words(event.get("type")),
-        code=_code(event.get("code")),
-        text=_words(event.get("text")) or "",
+        time=_as_text(event.get("time")),
+        type=_as_text(event.get("type")),
+        code=_as_code(event.get("code")),
+        text=_as_text(event.get("text")) or "",
     )

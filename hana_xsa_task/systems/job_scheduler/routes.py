@@ -1,4 +1,7 @@
-"""The Job Scheduler's requests. A launch uses only those known to exist on XS Advanced."""
+"""This module makes the requests of the Job Scheduler's REST API.
+
+A launch uses only those that are known to exist on XS Advanced.
+"""
 
 import json
 from collections.abc import Callable, Iterator
@@ -22,11 +25,14 @@ _PAGE_SIZE = 100
 
 
 class Routes:
+    """Has one method for each request to the Job Scheduler."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._csrf = Csrf(client, client.send, "/", expected=False)
 
     def jobs(self) -> Iterator[Job]:
+        """Yield all jobs, fetching the pages as they are needed."""
         seen: set[int | str] = set()
         offset = 0
         while True:
@@ -41,11 +47,12 @@ class Routes:
                 return
 
     def job(self, name: str, timeout: float | None = None) -> tuple[Job, list[Record]]:
+        """Return the job of this name and its schedules, without their logs."""
         path = f"{_JOBS}?name={quote(name, safe='')}&displaySchedules=true"
 
         def parse(document: Any) -> tuple[Job, list[Record]]:
             if "results" in document:  # Some servers answer with a page, and may ignore the name.
-                reply = self._on_page(name, PageReply.model_validate(document))
+                reply = self._job_on_page(name, PageReply.model_validate(document))
             else:
                 reply = JobReply.model_validate(document)
             return reply.job(), reply.records()
@@ -54,7 +61,8 @@ class Routes:
             try:
                 return self._client.once("GET", path, parse)
             except Refused as refused:
-                raise self._missing(name, refused) if refused.status == 404 else refused from None
+                error = self._explain_404(name, refused) if refused.status == 404 else refused
+                raise error from None
 
         job, records = self._client.with_retries(fetch, timeout)
         if job.name.casefold() != name.casefold():
@@ -62,7 +70,7 @@ class Routes:
         return job, records
 
     def read(self, known: Record, timeout: float | None = None) -> Record | None:
-        """The schedule with its logs. None if the scheduler does not know it."""
+        """Return the schedule with its logs, or None if the scheduler does not know it."""
 
         def parse(reply: Any) -> Record:
             found = ScheduleReply.model_validate(reply).record(known.job_id, with_logs=True)
@@ -85,7 +93,7 @@ class Routes:
             return None
 
     def add(self, job: Job, body: str) -> Record:
-        """Sent once."""
+        """Add a schedule to the job. The request is sent once."""
 
         def parse(reply: Any) -> Record:
             return ScheduleReply.model_validate(reply).record(job.id)
@@ -93,6 +101,8 @@ class Routes:
         return self._write("POST", _path(job.id), parse, body)
 
     def update(self, schedule: Schedule, **changes: object) -> None:
+        """Change a schedule, retrying through an outage. `changes` must include `active`."""
+
         def confirm(reply: Any) -> None:
             if ScheduleReply.model_validate(reply).active != changes["active"]:
                 raise Failure(f"The scheduler did not change schedule {schedule.id}.")
@@ -106,14 +116,14 @@ class Routes:
                 self._write("PUT", path, confirm, body)
             except Failure as failure:
                 # A clear refusal of this try says nothing of an earlier one whose reply was lost.
-                was_unclear = failure.may_have_taken_effect = (
-                    failure.may_have_taken_effect or was_unclear
-                )
+                was_unclear = failure.may_have_taken_effect or was_unclear
+                failure.may_have_taken_effect = was_unclear
                 raise
 
         self._client.with_retries(put)
 
     def delete(self, job_id: int | str, schedule_id: str, timeout: float | None = None) -> None:
+        """Delete a schedule, retrying through an outage. It is no error if it is gone already."""
         path = _path(job_id, schedule_id)
         try:
             self._client.with_retries(lambda: self._write("DELETE", path, bool), timeout)
@@ -121,7 +131,8 @@ class Routes:
             if refused.status != 404:
                 raise
 
-    def _on_page(self, name: str, page: PageReply) -> JobReply:
+    def _job_on_page(self, name: str, page: PageReply) -> JobReply:
+        """Return the job with its schedules, when the server has answered with a page of jobs."""
         found = next((entry for entry in page.results if entry.name == name), None)
         if found and found.schedules is not None:
             return found
@@ -136,8 +147,12 @@ class Routes:
     ) -> T:
         return self._client.parse(self._csrf.write(method, path, body), read)
 
-    def _missing(self, name: str, refused: Refused) -> Failure:
-        """A wrong job name and a wrong base URL both give 404. Only one of them has a job list."""
+    def _explain_404(self, name: str, refused: Refused) -> Failure:
+        """Return the error for a 404 to the request for a job.
+
+        A wrong job name and a wrong base URL both give 404, but only the right URL has a list of
+        jobs.
+        """
         with suppress(Failure):
             jobs = list(self.jobs())
             if any(job.name == name for job in jobs):  # Its application is restarting.
