@@ -1,4 +1,4 @@
-"""The entry point of `hana-xsa-task` and `python -m hana_xsa_task`."""
+"""This is the entry point of `hana-xsa-task` and `python -m hana_xsa_task`."""
 
 import gc
 import os
@@ -8,9 +8,10 @@ from . import __version__
 
 
 def main() -> None:
+    """Set the process up, and run the command. Signals are handled before the slow imports."""
     # The script template asks this before each launch, so it is answered before any import.
     if sys.argv[1:2] == ["--at-least"]:
-        sys.exit(0 if _release(__version__) >= _release(sys.argv[-1]) else 2)
+        sys.exit(0 if _version_numbers(__version__) >= _version_numbers(sys.argv[-1]) else 2)
     import threading
 
     from .cli.signals import cancel_on_signals
@@ -32,7 +33,7 @@ def main() -> None:
     program(prog_name="hana-xsa-task", obj=timer, windows_expand_args=False)
 
 
-def _release(version: str) -> list[int]:
+def _version_numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdecimal()]
 
 

@@ -1,6 +1,7 @@
-"""The Python API, which the command and the templates use too. It holds no rules.
+"""This is the Python API, which the command and the templates use too.
 
-It prints nothing, configures no logging and installs no signal handler.
+It only connects the parts: the rules are in `launch` and `operations`. It prints nothing,
+configures no logging and installs no signal handler.
 """
 
 import signal as signals
@@ -27,14 +28,14 @@ __all__ = [
 
 
 def run(fields: Fields, *, on_event: Callable[[Event], object] | None = None) -> Result:
-    """Start a job and follow it to its end. Trouble is a Result too, not an exception."""
+    """Start a job and follow it to its end. A failure is returned as a Result, and not raised."""
     return Launch(fields, on_event=on_event).run()
 
 
 def connect(
     fields: Connection | None = None, /, *, clock: Clock | None = None, **values: Any
 ) -> "Session":
-    """A session for everything but launches, from `fields` or from their `values` by name."""
+    """Open a session for everything but launches, from `fields` or from their `values` by name."""
     from .operations.session import Session
     from .settings.fields import OperatorFields
 
@@ -44,8 +45,9 @@ def connect(
 
 
 class Launch:
-    """One launch of a job. Use it from one thread; only `cancel` may come from another.
+    """This is one launch of a job, for programs that need more control than `run` gives.
 
+    Use it from one thread; only `cancel` may come from another.
     `on_event` is called on the launch's thread, and an error in it changes nothing. `resume` is
     the result of a launch of the same fields, to go on from there. `clock` is for rehearsals with
     the mock's FakeClock. `caller` is for our own interfaces.
@@ -84,7 +86,7 @@ class Launch:
         return result
 
     def poll(self) -> float | None:
-        """Look once at a launch that has started, for programs that do their own waiting.
+        """Poll the run of a started launch once, for programs that do their own waiting.
 
         Returns the seconds until the next poll, or None when it is time to call `wait`.
         """
@@ -98,7 +100,7 @@ class Launch:
         return gap
 
     def close(self) -> None:
-        """Let go of the connection that `poll` keeps open. Other calls leave none."""
+        """Close the connection that `poll` keeps open. Other calls leave none."""
         if self._poller:
             self._poller.close()
 
@@ -110,7 +112,7 @@ class Launch:
 
     def watch(self, schedule_id: str | None = None) -> Result:
         """Follow a run by its id, its schedule's, the field `launch_id`, or else the latest."""
-        # It has a launcher of its own, so that another's run can never pass for ours.
+        # It has a launcher of its own, so that the watched run is never taken for this launch's.
         return self._new_launcher(self._fields, watching=True).watch(schedule_id)
 
     def cancel(self, signal: int = signals.SIGTERM) -> None:

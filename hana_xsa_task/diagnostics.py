@@ -1,4 +1,9 @@
-"""Keeping secrets out of the output, also when a server echoes them."""
+"""This module writes the diagnostics, and keeps secrets out of all output.
+
+`Log` is what the rest of the package logs and warns through. Its `Secrets` hide each known secret,
+also when a server echoes it in another encoding. `shown` sends the diagnostics to a program's
+output, and `catch_all` turns a bug into an ordinary Failure.
+"""
 
 import base64
 import html
@@ -18,10 +23,13 @@ from .model.errors import Failure, InternalError, Invalid
 from .model.result import Code
 from .text import labelled, printable, stamp
 
+_LOGGER = logging.getLogger("hana_xsa_task")
+_LOGGER.addHandler(logging.NullHandler())
+
 HIDDEN = "***"
-# A shorter secret is hidden only as a whole word, or it would riddle every id and message.
-_DISTINCT = 8
-_WORD = r"(?<![^\W_]){}(?![^\W_])"
+# A shorter secret is hidden only as a whole word, or parts of every id and message would be hidden.
+_SHORTEST_HIDDEN_ANYWHERE = 8
+_WHOLE_WORD = r"(?<![^\W_]){}(?![^\W_])"
 _ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}|\\|&[#A-Za-z]")
 # An ASCII letter or digit that is written as an escape, which few encoders do.
 _ESCAPED_LETTER = re.compile(
@@ -34,109 +42,12 @@ _AMPERSAND = rf"(?:&|{_BACKSLASH}u0026)(?:amp;)?"
 _SHORT_ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"} | {c: c for c in "/\"'"}
 
 
-class _Secret:
-    """Finds one secret in any mix of plain characters and URL, JSON and HTML escapes."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self.longest_word = max(re.split("[^A-Za-z0-9]", text), key=len)
-        """Unless letters are escaped too, a text without this word does not hold the secret."""
-
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        pattern = "".join(map(_plain_or_escaped, self._text))
-        return re.compile(pattern if len(self._text) >= _DISTINCT else _WORD.format(pattern))
-
-
-class Secrets:
-    def __init__(self) -> None:
-        self._secrets: dict[str, _Secret] = {}
-        self._spellings: list[str] = []
-
-    def add(self, secret: str) -> None:
-        if secret and secret not in self._secrets:
-            secrets = self._secrets | {secret: _Secret(secret)}
-            self._secrets = {each: secrets[each] for each in sorted(secrets, key=len, reverse=True)}
-            self._spellings = sorted({*self._spellings, *_spellings(secret)}, key=len, reverse=True)
-
-    def hide(self, text: str) -> str:
-        for spelling in self._spellings:
-            if len(spelling) >= _DISTINCT:
-                text = text.replace(spelling, HIDDEN)
-            elif spelling in text:
-                text = re.sub(_WORD.format(re.escape(spelling)), HIDDEN, text)
-        if _ESCAPE.search(text):
-            letters_are_escaped = _ESCAPED_LETTER.search(text)
-            for secret in self._secrets.values():
-                if letters_are_escaped or secret.longest_word in text:  # The pattern is slow.
-                    text = secret.pattern.sub(HIDDEN, text)
-        return text
-
-    def hide_in(self, value: Any, hide: Callable[[str], str] | None = None) -> Any:
-        """Any JSON value or dataclass, with the secrets hidden in each of its texts."""
-        if isinstance(value, str):
-            return (hide or self.hide)(value)
-        if isinstance(value, dict):
-            return {key: self.hide_in(item, hide) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(self.hide_in(item, hide) for item in value)
-        if is_dataclass(value) and not isinstance(value, type):
-            return type(value)(**self.hide_in(vars(value), hide))
-        return value
-
-
-@cache
-def _plain_or_escaped(character: str) -> str:
-    """Return a pattern for each way to write the character, with hex digits in either case."""
-    code = ord(character)
-    utf8 = character.encode(errors="replace").hex(" ").split()
-    utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
-    names = [name for name, meaning in html5.items() if meaning == character and ";" in name]
-    entities = [f"#0*{code};", f"#(?i:x0*{code:x});", *names]
-    ways = [
-        "".join(f"%(?:25)?(?i:{byte})" for byte in utf8),
-        "".join(f"{_BACKSLASH}u(?i:{unit})" for unit in utf16),
-        f"{_AMPERSAND}(?:{'|'.join(entities)})",
-    ]
-    if code < 256:
-        ways.append(f"{_BACKSLASH}x(?i:{code:02x})")
-    if character in _SHORT_ESCAPES:
-        ways.append(_BACKSLASH + _SHORT_ESCAPES[character])
-    ways.append({" ": "[ +]", "\\": _BACKSLASH}.get(character, re.escape(character)))
-    return f"(?:{'|'.join(ways)})"
-
-
-def _spellings(secret: str) -> set[str]:
-    raw = secret.encode(errors="replace")
-    found = {
-        secret,
-        raw.decode("latin-1"),
-        raw.hex(),
-        quote(raw),
-        quote(raw, safe=""),
-        quote_plus(raw),
-        html.escape(secret),
-        html.escape(secret, quote=False),
-        html.escape(secret).replace("&#x27;", "&#39;"),
-        repr(secret)[1:-1],
-        json.dumps(secret)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-        base64.b64encode(raw).decode(),
-    }
-    # Inside a longer text, base64 spells the secret in one of three ways, by its offset.
-    for offset in range(3):
-        middle = raw[offset:][: (len(raw) - offset) // 3 * 3]
-        if len(middle) >= 6:
-            found |= {base64.b64encode(middle).decode(), base64.urlsafe_b64encode(middle).decode()}
-    return found
-
-
-_LOGGER = logging.getLogger("hana_xsa_task")
-_LOGGER.addHandler(logging.NullHandler())
-
-
 class Log:
-    """The diagnostics of one launch or session, which calls fields by their `labels`."""
+    """A log writes the diagnostics of one launch or session, and keeps its warnings for the result.
+
+    It hides secrets, and calls each field by its name in `labels`. The method `warning` only writes
+    a line, whereas `warn` also keeps it.
+    """
 
     def __init__(
         self, labels: Mapping[str, str], on_warning: Callable[[str], object] | None = None
@@ -145,13 +56,14 @@ class Log:
         self.warnings: list[str] = []
         self.codes: list[str] = []
         self.for_last_line: list[str] = []
+        """The warnings that the last line of the output repeats."""
         self.context: dict[str, object] = {}
-        """What is bound to every diagnostic."""
+        """The facts that are added to every diagnostic, such as the launch id."""
         self._labels = labels
         self._on_warning = on_warning
 
     def readable(self, message: str) -> str:
-        """A message with its secrets hidden, and its fields named as the reader knows them."""
+        """Return the message with secrets hidden, and fields named as the reader knows them."""
         return labelled(self.secrets.hide(message), self._labels)
 
     def warn(self, message: str, code: Code | None = None, *, in_last_line: bool = False) -> None:
@@ -180,20 +92,23 @@ class Log:
     error = partialmethod(_write, logging.ERROR)
 
     def _render(self, _: object, level: str, entry: MutableMapping[str, Any]) -> Any:
+        """Turn structlog's entry into the positional and keyword arguments of a logging call."""
         from structlog.processors import LogfmtRenderer
 
-        shown = {
+        safe_entry = {
             key: value if isinstance(value, int) else self.readable(str(value))
             for key, value in entry.items()
             if value is not None
         }
-        details = LogfmtRenderer()(None, level, {k: v for k, v in shown.items() if k != "event"})
-        return (printable(f"{shown['event']} {details}".rstrip()),), {"extra": {"entry": shown}}
+        details = {key: value for key, value in safe_entry.items() if key != "event"}
+        rendered = LogfmtRenderer()(None, level, details)
+        line = printable(f"{safe_entry['event']} {rendered}".rstrip())
+        return (line,), {"extra": {"entry": safe_entry}}
 
 
 @contextmanager
 def catch_all(log: Log) -> Iterator[None]:
-    """Turn a fault of our own into a Failure, so that nobody gets a traceback for a verdict."""
+    """Turn an unexpected exception into a Failure, so the user gets a verdict and no traceback."""
     try:
         yield
     except (Invalid, Failure):
@@ -209,20 +124,30 @@ def catch_all(log: Log) -> Iterator[None]:
 
 @contextmanager
 def shown(level: str, write: Callable[[str], None], *, as_json: bool) -> Iterator[None]:
-    """Pass diagnostics from `level` up to `write`. For programs; the library never calls this."""
+    """Pass the diagnostics of `level` and above to `write`, for the duration of the block.
+
+    Only the command and the templates call this. The Python API configures no logging.
+    """
 
     class Handler(logging.Handler):
+        """This formats each record as one line of text or JSON, and passes it to `write`."""
+
         def emit(self, record: logging.LogRecord) -> None:
             from structlog.processors import JSONRenderer
 
             if as_json:
-                head = {"timestamp": stamp(record.created), "level": record.levelname.lower()}
-                write(str(JSONRenderer()(None, "", head | vars(record)["entry"])))
+                time_and_level = {
+                    "timestamp": stamp(record.created),
+                    "level": record.levelname.lower(),
+                }
+                entry = time_and_level | vars(record)["entry"]
+                write(str(JSONRenderer()(None, "", entry)))
             else:
                 moment = time.strftime("%H:%M:%S", time.localtime(record.created))
                 write(f"{moment} {record.levelname} {record.getMessage()}")
 
-    handler, before = Handler(), (_LOGGER.level, _LOGGER.propagate)
+    handler = Handler()
+    level_before, propagate_before = _LOGGER.level, _LOGGER.propagate
     _LOGGER.addHandler(handler)
     _LOGGER.setLevel(level)
     _LOGGER.propagate = False
@@ -230,5 +155,115 @@ def shown(level: str, write: Callable[[str], None], *, as_json: bool) -> Iterato
         yield
     finally:
         _LOGGER.removeHandler(handler)
-        _LOGGER.setLevel(before[0])
-        _LOGGER.propagate = before[1]
+        _LOGGER.setLevel(level_before)
+        _LOGGER.propagate = propagate_before
+
+
+class Secrets:
+    """This holds the passwords and tokens in use, and replaces them in text with `***`."""
+
+    def __init__(self) -> None:
+        self._secrets: dict[str, _Secret] = {}
+        self._spellings: list[str] = []
+
+    def add(self, secret: str) -> None:
+        """Hide this secret from now on."""
+        if not secret or secret in self._secrets:
+            return
+        # The longest come first, since one secret may contain another. Both collections are
+        # replaced and not changed, since another thread may be reading them.
+        secrets = self._secrets | {secret: _Secret(secret)}
+        self._secrets = {each: secrets[each] for each in sorted(secrets, key=len, reverse=True)}
+        self._spellings = sorted({*self._spellings, *_spellings(secret)}, key=len, reverse=True)
+
+    def hide(self, text: str) -> str:
+        """Return the text with every secret hidden, whether it is plain, encoded or escaped."""
+        for spelling in self._spellings:
+            if len(spelling) >= _SHORTEST_HIDDEN_ANYWHERE:
+                text = text.replace(spelling, HIDDEN)
+            elif spelling in text:
+                text = re.sub(_WHOLE_WORD.format(re.escape(spelling)), HIDDEN, text)
+        if _ESCAPE.search(text):
+            letters_are_escaped = _ESCAPED_LETTER.search(text)
+            for secret in self._secrets.values():
+                if letters_are_escaped or secret.longest_word in text:  # The pattern is slow.
+                    text = secret.pattern.sub(HIDDEN, text)
+        return text
+
+    def hide_in(self, value: Any, hide: Callable[[str], str] | None = None) -> Any:
+        """Return a copy of a JSON value or dataclass, with the secrets hidden in all its texts.
+
+        If `hide` is given, it is applied to each text in place of the method `hide`.
+        """
+        if isinstance(value, str):
+            return (hide or self.hide)(value)
+        if isinstance(value, dict):
+            return {key: self.hide_in(item, hide) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self.hide_in(item, hide) for item in value)
+        if is_dataclass(value) and not isinstance(value, type):
+            return type(value)(**self.hide_in(vars(value), hide))
+        return value
+
+
+class _Secret:
+    """This finds one secret in any mix of plain characters and URL, JSON and HTML escapes."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.longest_word = max(re.split("[^A-Za-z0-9]", text), key=len)
+        """Unless letters are escaped too, a text without this word does not hold the secret."""
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        pattern = "".join(map(_plain_or_escaped, self._text))
+        return re.compile(
+            pattern if len(self._text) >= _SHORTEST_HIDDEN_ANYWHERE else _WHOLE_WORD.format(pattern)
+        )
+
+
+@cache
+def _plain_or_escaped(character: str) -> str:
+    """Return a pattern for each way to write the character, with hex digits in either case."""
+    code = ord(character)
+    utf8 = character.encode(errors="replace").hex(" ").split()
+    utf16 = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    names = [name for name, meaning in html5.items() if meaning == character and ";" in name]
+    entities = [f"#0*{code};", f"#(?i:x0*{code:x});", *names]
+    ways = [
+        "".join(f"%(?:25)?(?i:{byte})" for byte in utf8),
+        "".join(f"{_BACKSLASH}u(?i:{unit})" for unit in utf16),
+        f"{_AMPERSAND}(?:{'|'.join(entities)})",
+    ]
+    if code < 256:
+        ways.append(f"{_BACKSLASH}x(?i:{code:02x})")
+    if character in _SHORT_ESCAPES:
+        ways.append(_BACKSLASH + _SHORT_ESCAPES[character])
+    ways.append({" ": "[ +]", "\\": _BACKSLASH}.get(character, re.escape(character)))
+    return f"(?:{'|'.join(ways)})"
+
+
+def _spellings(secret: str) -> set[str]:
+    """Return the usual ways in which a server or a library writes the whole secret."""
+    raw = secret.encode(errors="replace")
+    found = {
+        secret,
+        raw.decode("latin-1"),
+        raw.hex(),
+        quote(raw),
+        quote(raw, safe=""),
+        quote_plus(raw),
+        html.escape(secret),
+        html.escape(secret, quote=False),
+        html.escape(secret).replace("&#x27;", "&#39;"),
+        repr(secret)[1:-1],
+        json.dumps(secret)[1:-1],
+        json.dumps(secret, ensure_ascii=False)[1:-1],
+        base64.b64encode(raw).decode(),
+    }
+    # Inside a longer text, base64 spells the secret in one of three ways, by its offset.
+    for offset in range(3):
+        middle = raw[offset:][: (len(raw) - offset) // 3 * 3]
+        if len(middle) >= 6:
+            found |= {base64.b64encode(middle).decode(), base64.urlsafe_b64encode(middle).decode()}
+    return found

@@ -1,4 +1,4 @@
-"""The one path from inputs to an exit code, for every command and both templates."""
+"""This module takes every command, and both templates, from its inputs to its exit code."""
 
 import math
 import time
@@ -33,13 +33,18 @@ def execute(
     caller: Caller,
     report: Report,
 ) -> Answer:
-    """Read the fields, act on them and report the answer. `refuse` makes one of any trouble."""
+    """Read the fields, act on them, report the answer and return it.
+
+    If `read` or `act` raises an error or is interrupted, `refuse` turns that into the answer.
+    """
     log = diagnostics.Log(caller.labels)
-    timeout, deadline = FIELDS["outage_timeout"].default, math.inf
+    # These two limit the wait for whoever reads the output.
+    reader_timeout = FIELDS["outage_timeout"].default
+    deadline = math.inf
     try:
         with diagnostics.catch_all(log):
             fields = read()
-        timeout = fields.outage_timeout
+        reader_timeout = fields.outage_timeout
         deadline = time.monotonic() + (getattr(fields, "timeout", None) or math.inf)
         with (
             diagnostics.shown(fields.log_level, report.diagnostic, as_json=fields.as_json),
@@ -49,13 +54,15 @@ def execute(
     except (Invalid, Failure, Interrupted) as trouble:
         answer = refuse(trouble)
     answer = replace(answer, status_description=log.readable(answer.status_description))
-    # A launch clears the request for a cancel once it has served it.
-    served = isinstance(answer, Result) and answer.outcome is Outcome.CANCELLED
+    # A cancelled launch clears `caller.cancel`, so only its outcome still tells of the cancel.
+    was_cancelled = isinstance(answer, Result) and answer.outcome is Outcome.CANCELLED
+
+    def must_hurry() -> bool:
+        return was_cancelled or bool(caller.cancel.signal) or time.monotonic() >= deadline
+
     with suppress(Exception):  # No trouble with the output may change the exit code.
         report.answer(answer)
-        wait_for_readers(
-            timeout, lambda: served or bool(caller.cancel.signal) or time.monotonic() >= deadline
-        )
+        wait_for_readers(reader_timeout, must_hurry)
     return answer
 
 
@@ -83,21 +90,27 @@ def execute_operation(
         system = session.system
         return session
 
-    def act_and_name(fields: Model) -> Page:
+    def act_and_name_system(fields: Model) -> Page:
         nonlocal system
         system = address_of(fields.base_url) if fields.base_url else None
-        return named(act(fields, connect))
+        return with_system_name(act(fields, connect))
 
-    def named(page: Page) -> Page:
+    def with_system_name(page: Page) -> Page:
         document = page.document if anonymous_json else {"system": system} | page.document
         heading = [f"System: {system}"] if system else []
         return replace(page, document=document, lines=chain(heading, page.lines))
 
-    return execute(read, act_and_name, lambda why: named(refused_operation(why)), caller, report)
+    def refuse(trouble: Trouble) -> Page:
+        return with_system_name(refused_operation(trouble))
+
+    return execute(read, act_and_name_system, refuse, caller, report)
 
 
 def refused_launch(trouble: Trouble) -> Result:
-    """A launch turns its own trouble into a result, so this is for fields that cannot be read."""
+    """Return the result of a launch that never began, because its fields could not be read.
+
+    A launch that has begun turns its own errors into a result.
+    """
     if isinstance(trouble, Invalid):
         return Result.of(trouble.verdict())
     verdict = Verdict(Outcome.NOT_STARTED, (Code.NOTHING_STARTED,), "Nothing was started.")
@@ -108,6 +121,7 @@ def refused_launch(trouble: Trouble) -> Result:
 
 
 def refused_operation(trouble: Trouble) -> Page:
+    """Return the page of an operator's command that failed or was interrupted."""
     if isinstance(trouble, Interrupted):
         return Page(
             exit_code=1, status_description="Interrupted. It is safe to repeat the command."

@@ -1,4 +1,4 @@
-"""Times, durations and other people's text, made fit to print."""
+"""This module formats times, durations, names of fields and text from elsewhere for printing."""
 
 import re
 import sys
@@ -17,23 +17,26 @@ _USUAL_NAMES = {
     "\r": "carriage return",
     "\n": "line feed",
 }
-# References to these stand for words that differ between interfaces, as the names of fields do.
+# `ref` also takes these names, which are phrases that each interface words in its own way.
 _PHRASES = {"no_data": "data={}", "where_data_fields_are": ""}
 
 
 def ref(field: str) -> str:
-    """A reference to a field in a message. `labelled` turns it into what the reader calls it."""
+    """Return a placeholder for a field's name in a message.
+
+    `labelled` later replaces it with the flag, variable or form label that the reader knows.
+    """
     return f"\u2039{field}\u203a"
 
 
 def labelled(message: str, labels: Mapping[str, str]) -> str:
-    """Without a label, as in Python, a field goes by its own name."""
+    """Replace each placeholder from `ref` with its label or, if it has none, the field's name."""
     labels = {**_PHRASES, **labels}
     return re.sub("\u2039([a-z_]+)\u203a", lambda found: labels.get(found[1], found[1]), message)
 
 
 def printable(line: str) -> str:
-    """Spell out whatever could move a terminal's cursor."""
+    """Return the line with escapes in place of characters that could move a terminal's cursor."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
 
 
@@ -49,7 +52,10 @@ def invisible_character(text: str) -> str | None:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """The start of `text` on one line. Hide secrets first: half a secret is not recognised."""
+    """Return the start of `text` on one line, in at most `limit` characters.
+
+    Hide secrets before calling this, because a secret that has been cut is no longer recognised.
+    """
     line = " ".join(text[: 20 * limit].split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
@@ -61,24 +67,34 @@ def listed(items: Sequence[str], separator: str = ", ", most: int = 10) -> str:
 
 
 def span(seconds: float) -> str:
-    """A duration in its two largest units: `0.5s`, `42s`, `15m`, `2h 5m`."""
+    """Format a duration in its two largest units, as in `0.5s`, `42s`, `15m` or `2h 5m`."""
     if seconds < 10:
         return f"{round(max(0, seconds), 2):g}s"
     whole = round(seconds)
-    parts = [(whole // 86400, "d"), (whole // 3600 % 24, "h"), (whole // 60 % 60, "m")]
-    parts.append((whole % 60, "s"))
+    parts = [
+        (whole // 86400, "d"),
+        (whole // 3600 % 24, "h"),
+        (whole // 60 % 60, "m"),
+        (whole % 60, "s"),
+    ]
     first = next(index for index, (count, _) in enumerate(parts) if count)
     return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count)
 
 
 def stamp(moment: float | None) -> str | None:
-    """Seconds since the epoch as ISO 8601, in UTC."""
+    """Format seconds since the epoch as ISO 8601, in UTC."""
     # Not gmtime, which on Windows refuses dates before 1970 and after 3000.
     return None if moment is None else f"{_EPOCH + timedelta(seconds=moment):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def bar(share: float, width: int, *, rest: bool = False) -> str:
-    """`share` of `width` cells filled; with `rest`, the others are shaded."""
-    full, empty = "█░" if "utf" in (getattr(sys.stdout, "encoding", "") or "").lower() else "#."
-    cells = min(max(round(share * width), 0 if rest else 1), width)
-    return full * cells + empty * (width - cells) * rest
+    """Draw a bar that fills `share` of `width` cells.
+
+    With `rest`, the other cells are shaded. Without it, the bar has at least one cell.
+    """
+    encoding = getattr(sys.stdout, "encoding", "") or ""
+    full, empty = "█░" if "utf" in encoding.lower() else "#."
+    fewest = 0 if rest else 1
+    filled = min(max(round(share * width), fewest), width)
+    shaded = width - filled if rest else 0
+    return full * filled + empty * shaded

@@ -1,1 +1,1 @@
-"""What a user gives: the fields, their values and files, and a job's parameters."""
+"""This package reads and validates what a user gives: fields, files and a job's parameters."""

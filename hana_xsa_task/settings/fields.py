@@ -1,4 +1,10 @@
-"""Every input, defined once. Flags, variables, the templates and the reference derive from here."""
+"""This module defines every input once, as a field of the pydantic model `Connection` or `Fields`.
+
+The flags, the environment variables, the templates and the reference are derived from these fields,
+so a field's `description` is shown to users. A new field also needs an entry in `universal/form.py`
+if it is to have a slot on the Controller's form. `Caller` holds what the calling interface, and not
+its user, tells a launch.
+"""
 
 import json
 from collections.abc import Callable, Collection, Mapping
@@ -38,6 +44,7 @@ from .kinds import (
 from .values import parse_url, read_text
 
 DATA_SOURCES = ("data", "data_file", "copy_data", "copy_data_from")
+"""These fields each supply the job's data, so at most one of them may be given."""
 System = Literal["job-scheduler", "application-jobs", "abap-jobs"]
 ONLY_FOR: dict[str, tuple[System, ...]] = {
     "deactivate_recurring": ("job-scheduler",),
@@ -46,11 +53,15 @@ ONLY_FOR: dict[str, tuple[System, ...]] = {
     "job_user": ("application-jobs", "abap-jobs"),
     "spool": ("abap-jobs",),
 }
-_SHORTEST_AUDITED_GAP = 2
+"""These fields may be given only for the systems listed with them."""
+_ABAP_JOBS_MIN_POLL_INTERVAL = 2
 
 
 class Connection(BaseModel):
-    """The fields that every command needs. Durations are seconds, or text such as `15m`."""
+    """These are the fields that every command needs.
+
+    Durations are seconds, or text such as `15m`.
+    """
 
     model_config = ConfigDict(
         frozen=True,
@@ -111,16 +122,23 @@ class Connection(BaseModel):
     )
 
     def to_json(self) -> str:
-        """The fields that were given, without a password or a key that was given as a mapping."""
+        """Return the fields that were given, as JSON.
+
+        The password is left out, and so is a service key that was given as a mapping.
+        """
         return json.dumps(self.model_dump(mode="json", by_alias=True, exclude_unset=True))
 
     @classmethod
     def from_json(cls: "type[Model]", document: str | Mapping[str, Any], **more: Any) -> "Model":
-        """From the text of `to_json`, or from that text parsed. `more` gives the secrets back."""
-        return cls(**{**(json.loads(document) if isinstance(document, str) else document), **more})
+        """Rebuild the fields from the text of `to_json`, or from that text already parsed.
+
+        `more` adds fields by name, such as the secrets that `to_json` left out.
+        """
+        stored = json.loads(document) if isinstance(document, str) else document
+        return cls(**{**stored, **more})
 
     @model_validator(mode="after")
-    def _fits_the_system(self) -> "Connection":
+    def _check_fields_fit_the_system(self) -> "Connection":
         for name, systems in ONLY_FOR.items():
             if getattr(self, name, None) and self.system not in systems:
                 fitting = " or ".join(systems)
@@ -129,7 +147,10 @@ class Connection(BaseModel):
 
 
 class Fields(Connection):
-    """The fields of a launch. A wrong one raises pydantic's ValidationError, a ValueError."""
+    """These are the fields of a launch.
+
+    A wrong one raises pydantic's ValidationError, a ValueError.
+    """
 
     job_name: Text = Field(description="The job's name; for application jobs, the job template.")
     job_user: Text | None = Field(
@@ -230,9 +251,14 @@ class Fields(Connection):
 
     @property
     def shortest_gap(self) -> float:
-        """Each call to XBP writes a row to SAP's audit log, so it has a default of its own."""
-        is_spared = self.system == "abap-jobs" and "min_poll_interval" not in self.model_fields_set
-        return _SHORTEST_AUDITED_GAP if is_spared else self.min_poll_interval
+        """Return the shortest gap between two polls, in seconds.
+
+        Classic ABAP jobs have a longer default, because each call to their interface, XBP, writes a
+        row to SAP's audit log.
+        """
+        if self.system == "abap-jobs" and "min_poll_interval" not in self.model_fields_set:
+            return _ABAP_JOBS_MIN_POLL_INTERVAL
+        return self.min_poll_interval
 
     def data_request(self, timer: Timer) -> DataRequest:
         """Return what these fields ask for as the job's data. This reads `data_file`."""
@@ -247,7 +273,7 @@ class Fields(Connection):
         )
 
     @model_validator(mode="after")
-    def _has_one_source_of_data(self) -> "Fields":
+    def _check_one_source_of_data(self) -> "Fields":
         given = [name for name in DATA_SOURCES if getattr(self, name)]
         if len(given) > 1:
             others = " and ".join(map(ref, given[1:]))
@@ -257,70 +283,31 @@ class Fields(Connection):
         return self
 
     @model_validator(mode="after")
-    def _has_a_launch_id_to_run_again(self) -> "Fields":
+    def _check_run_again_after_has_launch_id(self) -> "Fields":
         if self.run_again_after and not self.launch_id:  # Every retry would start the job.
             raise ValueError(f"run_again_after: needs the {ref('launch_id')} of that attempt")
         return self
 
 
-FIELDS = {info.alias or name: info for name, info in Fields.model_fields.items()}
-Model = TypeVar("Model", bound=Connection)
-
-
-def kind(name: str) -> Kind:
-    return next((each for each in FIELDS[name].metadata if isinstance(each, Kind)), Kind.TEXT)
-
-
-def choices(name: str) -> tuple[str, ...]:
-    return get_args(FIELDS[name].annotation) if kind(name) is Kind.CHOICE else ()
-
-
-def default_text(name: str) -> str | None:
-    """A field's default as a user would type it."""
-    default = FIELDS[name].default
-    if kind(name) is Kind.SWITCH:
-        return str(default).lower()
-    if kind(name) is Kind.DURATION and default:
-        return f"{default}s" if default <= 60 else span(default)
-    return default if isinstance(default, str) else None
-
-
-def parse(model: type[Model], values: Mapping[str, Any]) -> Model:
-    """Validate what a user typed, or raise Invalid with a cause for each bad field."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        raise Invalid(**dict(map(_cause, error.errors()))) from None
-
-
-def _cause(problem: Mapping[str, Any]) -> tuple[str, str]:
-    if problem["type"] == "value_error":
-        # A check of the whole model has no location, and begins with its field's name.
-        cause = str(problem["ctx"]["error"])
-        name, _, rest = cause.partition(": ")
-        return (problem["loc"][0], cause) if problem["loc"] else (name, rest)
-    plain = {
-        "missing": "is required",
-        "string_too_short": "is empty",
-        "string_unicode": "holds bytes that are not text in this system's encoding",
-        "bool_parsing": "must be true or false",
-        "greater_than": "must be longer than 0s",
-    }
-    general = problem["msg"].replace("Input should", "must").replace("String should", "must")
-    return problem["loc"][0], plain.get(problem["type"], general)
-
-
 class OperatorFields(Fields):
+    """These are the fields of the operator's commands, for which the job's name is optional."""
+
     job_name: Text | None = None  # type: ignore[assignment]
 
 
+FIELDS = {info.alias or name: info for name, info in Fields.model_fields.items()}
+"""This maps the name of each field, as users know it, to pydantic's description of it."""
+Model = TypeVar("Model", bound=Connection)
 Prompt = Callable[[str], str]
-"""Asks a person for the password of the account that it is given."""
+"""A prompt asks a person for the password of the account that it is given."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
-    """The command line, a template or, with these defaults, a Python program."""
+    """A caller describes the interface through which a launch or an operation was asked for.
+
+    That is the command line, a template, Airflow or, with these defaults, a Python program.
+    """
 
     labels: Mapping[str, str] = field(default_factory=dict)
     """What its user calls each field."""
@@ -335,3 +322,52 @@ class Caller:
     """Whether a cancel may abort a job that is running."""
     inherited: Collection[str] = ()
     """The fields that came from the environment, and so may be meant for another system."""
+
+
+def kind(name: str) -> Kind:
+    """Return how flags, forms and the reference present the field with this name."""
+    return next((each for each in FIELDS[name].metadata if isinstance(each, Kind)), Kind.TEXT)
+
+
+def choices(name: str) -> tuple[str, ...]:
+    """Return the values that a field allows, or nothing if it is not a choice."""
+    return get_args(FIELDS[name].annotation) if kind(name) is Kind.CHOICE else ()
+
+
+def default_text(name: str) -> str | None:
+    """Return a field's default as a user would type it, or None if there is none to show."""
+    default = FIELDS[name].default
+    if kind(name) is Kind.SWITCH:
+        return str(default).lower()
+    if kind(name) is Kind.DURATION and default:
+        return f"{default}s" if default <= 60 else span(default)
+    return default if isinstance(default, str) else None
+
+
+def parse(model: type[Model], values: Mapping[str, Any]) -> Model:
+    """Validate what a user typed, or raise Invalid with a cause for each bad field."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        causes = dict(_field_and_cause(problem) for problem in error.errors())
+        raise Invalid(**causes) from None
+
+
+def _field_and_cause(problem: Mapping[str, Any]) -> tuple[str, str]:
+    """Return the field that one of pydantic's errors is about, and its cause in our words."""
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+        if problem["loc"]:
+            return problem["loc"][0], cause
+        # An error from a check of several fields has no location, and begins with a field's name.
+        name, _, rest = cause.partition(": ")
+        return name, rest
+    plain = {
+        "missing": "is required",
+        "string_too_short": "is empty",
+        "string_unicode": "holds bytes that are not text in this system's encoding",
+        "bool_parsing": "must be true or false",
+        "greater_than": "must be longer than 0s",
+    }
+    general = problem["msg"].replace("Input should", "must").replace("String should", "must")
+    return problem["loc"][0], plain.get(problem["type"], general)

@@ -1,4 +1,8 @@
-"""The kinds of value that a field can have: how each is read as people type it, and stored."""
+"""This module defines the types of the fields, such as `Text`, `Switch` and `Duration`.
+
+Each type tells pydantic how to read a value as people type it, and how to store it. The types are
+at the end, below the functions that they are made from.
+"""
 
 import json
 import os
@@ -18,7 +22,7 @@ from .values import parse_duration
 
 
 class Kind(Enum):
-    """How flags, forms and the reference present a field. One that declares none is TEXT."""
+    """A kind says how flags, forms and the reference present a field. The default is TEXT."""
 
     TEXT = "text"
     SWITCH = "switch"
@@ -29,20 +33,23 @@ class Kind(Enum):
     JSON_PAIRS = "KEY=JSON"
 
 
-def _lower(value: object) -> object:
+def _lower_case(value: object) -> object:
     return values.check_name(value.strip()).lower() if isinstance(value, str) else value
 
 
-def _path(value: object) -> object:
+def _clean_path(value: object) -> object:
+    """Return a path as text, without the spaces and quotes around it."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    # Windows' "Copy as path" adds the quotes.
-    if isinstance(value, str) and not (value := value.strip().strip('"')):
+    if not isinstance(value, str):
+        return value
+    path = value.strip().strip('"')  # Windows' "Copy as path" adds the quotes.
+    if not path:
         raise ValueError("is empty")
-    return value
+    return path
 
 
-def _with_unit(value: object) -> object:
+def _require_unit(value: object) -> object:
     """Refuse a bare number in a text: whoever types 30 for a long time hardly means seconds."""
     if isinstance(value, str) and re.fullmatch(r"[0-9.]+", value.strip()):
         raise ValueError("needs a unit, as in 30m, 12h or 7d")
@@ -50,15 +57,20 @@ def _with_unit(value: object) -> object:
 
 
 def _json_text(value: object) -> object:
+    """Turn a mapping into JSON text, and leave any other value as it is."""
     return data.from_python(value) if isinstance(value, Mapping) else value
 
 
-def _pairs(value: object, form: str = "KEY=TEXT") -> object:
+def _text_pairs(value: object, form: str = "KEY=TEXT") -> object:
+    """Parse a text or a list into pairs, and leave any other value for pydantic to check."""
     return parse_pairs(value, form) if isinstance(value, str | list | tuple) else value
 
 
 def parse_pairs(value: str | Sequence[object], form: str) -> dict[str, str]:
-    """Items of that `form`, from a list or from the lines of one text."""
+    """Return the keys and values of `KEY=VALUE` items, from a list or the lines of one text.
+
+    `form` is how an error describes an item, such as `KEY=TEXT`.
+    """
     if isinstance(value, str):
         value = [line.strip() for line in value.split("\n") if line.strip()]
     pairs: dict[str, str] = {}
@@ -70,13 +82,13 @@ def parse_pairs(value: str | Sequence[object], form: str) -> dict[str, str]:
             raise ValueError(f"item {number} has a line break; give each pair its own flag")
         if key.strip() in pairs:
             raise ValueError(f"gives the key {key.strip()!r} twice")
-        # The space in `KEY = TEXT` belongs to the sign, not to the text.
+        # The space in `KEY = TEXT` belongs to the equals sign, not to the text.
         pairs[key.strip()] = text.lstrip(" ") if key.endswith(" ") else text
     return pairs
 
 
-def _each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, Any]:
-    """The pairs with their values passed through `check`, whose refusal then names the key."""
+def _check_each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, Any]:
+    """Check each key, and pass each value through `check`. An error names the key at fault."""
     checked = {}
     for key, value in pairs.items():
         part = "the key"
@@ -89,7 +101,8 @@ def _each(pairs: Mapping[str, Any], check: Callable[[Any], Any]) -> dict[str, An
     return checked
 
 
-def _override_text(text: str) -> str:
+def _check_override_text(text: str) -> str:
+    """Return a value of the field `set`, unless it is empty or looks like a mistake in a shell."""
     if not text.strip():
         raise ValueError(
             f'is empty: is a variable unset? To send that, give "" to {ref("set_json")}'
@@ -100,16 +113,16 @@ def _override_text(text: str) -> str:
         raise ValueError(f"{error}. To send it as it is, use {ref('set_json')}") from None
 
 
-def _json_value(text: str) -> object:
+def _parse_json_value(text: str) -> object:
     try:
         value = data.parse_value(text)
     except ValueError as error:
         raise ValueError(f"{error} (a text needs double quotes that the shell keeps)") from None
-    return _plainest(value)
+    return _with_plain_numbers(value)
 
 
-def _plainest(value: object) -> object:
-    """The value with Python's own numbers, unless those would lose a digit."""
+def _with_plain_numbers(value: object) -> object:
+    """Return the value with Python's own numbers, unless those would lose a digit."""
     text = data.from_python(value)
     with suppress(ValueError):
         if data.dump(plain := json.loads(text)) == text:
@@ -118,25 +131,26 @@ def _plainest(value: object) -> object:
 
 
 def _json_pairs(value: object) -> object:
-    """A mapping holds plain values; anything else is KEY=JSON items."""
+    """Read the field `set_json`, from a mapping of plain values or from KEY=JSON items."""
     if isinstance(value, Mapping):
-        return _each(value, _plainest)
-    pairs = _pairs(value, "KEY=JSON")
-    return _each(pairs, _json_value) if isinstance(pairs, dict) else pairs
+        return _check_each(value, _with_plain_numbers)
+    pairs = _text_pairs(value, "KEY=JSON")
+    return _check_each(pairs, _parse_json_value) if isinstance(pairs, dict) else pairs
 
 
 def _key_or_path(value: object) -> object:
-    return json.loads(data.from_python(value)) if isinstance(value, Mapping) else _path(value)
+    """Read the field `service_key`, which is the key itself as a mapping, or a file's path."""
+    return json.loads(data.from_python(value)) if isinstance(value, Mapping) else _clean_path(value)
 
 
 def _stored_pairs(pairs: Mapping[str, Any]) -> object:
-    """Plain values or, where those would lose a digit, KEY=JSON items."""
+    """Return `set_json` for storing: as it is, or as KEY=JSON items if it would lose a digit."""
     if data.dump(json.loads(json.dumps(pairs))) == data.dump(pairs):
         return pairs
     return [f"{key}={data.dump(value)}" for key, value in pairs.items()]
 
 
-LOWER_CASE = BeforeValidator(_lower)
+LOWER_CASE = BeforeValidator(_lower_case)
 Text = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=1000),
@@ -144,7 +158,7 @@ Text = Annotated[
 ]
 Verbatim = Annotated[str, StringConstraints(min_length=1)]
 Switch = Annotated[bool, LOWER_CASE, Kind.SWITCH]
-File = Annotated[Path | str | None, BeforeValidator(_path), Kind.FILE]
+File = Annotated[Path | str | None, BeforeValidator(_clean_path), Kind.FILE]
 # A key that is given as a mapping is a secret, and stays out of the stored form as a password does.
 KeyFile = Annotated[
     Path | str | dict[str, Any] | None,
@@ -153,12 +167,12 @@ KeyFile = Annotated[
     Kind.FILE,
 ]
 Duration = Annotated[float, BeforeValidator(parse_duration), Kind.DURATION]
-Period = Annotated[Duration, Field(gt=0)]
-PeriodWithUnit = Annotated[Period, BeforeValidator(_with_unit)]
+Period = Annotated[Duration, Field(gt=0)]  # A duration that must not be zero.
+PeriodWithUnit = Annotated[Period, BeforeValidator(_require_unit)]
 Pairs = Annotated[
     dict[Text, Annotated[str, StringConstraints(min_length=0)]],
-    BeforeValidator(_pairs),
-    AfterValidator(lambda pairs: _each(pairs, _override_text)),
+    BeforeValidator(_text_pairs),
+    AfterValidator(lambda pairs: _check_each(pairs, _check_override_text)),
     Kind.PAIRS,
 ]
 JsonPairs = Annotated[

@@ -1,4 +1,9 @@
-"""Durations and addresses as people type them. A ValueError gives the cause of a refusal."""
+"""This module parses and checks single values as people type them, and reads the files they name.
+
+The `parse_` functions read durations, counts and addresses. The `check_` functions refuse text that
+shows a mistake, such as a variable that no shell has resolved. Both raise ValueError with a cause
+that reads on from the field's name. `read_text` raises Invalid.
+"""
 
 import errno
 import ipaddress
@@ -14,95 +19,15 @@ from ..model.errors import Invalid
 from ..text import invisible_character, ref
 from ..timing.timer import Overdue, Timer
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST = 3650 * 86400
+STDIN = "-"
+"""This file name stands for standard input."""
+TIME_LIMIT = 60
+"""Reading or writing a file may take this many seconds."""
+
+_SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_DURATION = 3650 * 86400
 _API_PATH = re.compile(r"(/scheduler(/jobs)?|/sap/opu/odata/.*|/sap/gw/jsonrpc)?/*$", re.IGNORECASE)
 _ABAP_QUERY = r"(saml2=disabled&)?(sap-client=[0-9]{3}&)?(sap-language=[A-Za-z0-9]{1,2}&)?"
-
-
-def parse_duration(value: object) -> float:
-    """Seconds from `90`, `0.5s`, `15m`, `2h` or `30d`, or from a timedelta."""
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float):
-        value = f"{Decimal(repr(value)):f}"
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
-    if not found:
-        check_name(str(value).strip())
-        raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")
-    seconds = float(found[1]) * _UNITS[found[2]]
-    if seconds > _LONGEST:
-        raise ValueError("is longer than 3650d")
-    return seconds
-
-
-def parse_age(value: object) -> float:
-    """Whoever types 30 hardly means seconds, and whoever types 6m hardly means minutes."""
-    with suppress(ValueError):
-        age, unit = parse_duration(value), str(value).strip().lower()[-1]
-        if not age or unit in "dhs" or isinstance(value, timedelta):
-            return age
-    raise ValueError(f"needs a number of days, hours or seconds, as in {ref('older_than')} 30d")
-
-
-def parse_window(value: object) -> float:
-    """How far to look back. Whoever types 24 hardly means seconds."""
-    with suppress(ValueError):
-        if not str(value).strip()[-1:].isdigit() or isinstance(value, timedelta):
-            return parse_duration(value)
-    raise ValueError("needs a duration with its unit, such as 90m, 24h or 7d")
-
-
-def parse_count(value: object) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", str(value).strip()):
-        raise ValueError("must be a whole number above 0")
-    return int(str(value))
-
-
-def parse_url(text: str) -> str:
-    """An address without the API's own path. The text may hold a secret, so no error quotes it."""
-    if "@" in text:
-        raise ValueError("must not hold a user or password; give them in their own fields")
-    text, _, query = text.strip().partition("?")
-    if re.search(r"[#\\\s\x00-\x1f\x7f]", text):
-        raise ValueError("must be a plain address, without a #, a space or a backslash")
-    try:
-        parts = urlsplit(text)
-        usable = parts.port != 0 and (parts.hostname or "").encode("idna")
-    except ValueError:
-        raise ValueError("has a host or port that cannot be read") from None
-    if parts.scheme not in ("http", "https") or not usable:
-        raise ValueError("must start with https:// and a host, as in https://hxehost:51029")
-    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
-    return f"{parts.scheme}://{host}{_API_PATH.sub('', parts.path, count=1)}{_abap_query(query)}"
-
-
-def _abap_query(query: str) -> str:
-    """Return the parameters that an ABAP system takes with every request, in a fixed order."""
-    pairs = (pair.partition("=") for pair in query.split("&") if pair)
-    kept = "&".join(sorted(f"{name.lower()}={value}" for name, _, value in pairs))
-    if not re.fullmatch(_ABAP_QUERY, f"{kept}&" if kept else ""):
-        raise ValueError(
-            "must have no query but one like ?sap-client=200&sap-language=EN&saml2=disabled"
-        )
-    return f"?{kept}" if kept else ""
-
-
-def address_of(url: str) -> str:
-    """Return the system at a base URL as output names it: `HOST:44300 (client 100)`."""
-    parts = urlsplit(url)
-    clients = parse_qs(parts.query).get("sap-client")
-    return parts.netloc + parts.path + (f" (client {clients[0]})" if clients else "")
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 _VARIABLE = re.compile(r"\$[{(]|\{\{")
 # As sh, cmd.exe, Control-M and Automic write them. A value may hold 100%, US$ or 50%25.
 _OTHER_VARIABLES = {
@@ -125,43 +50,152 @@ _QUOTED = re.compile(
 )
 
 
+def parse_duration(value: object) -> float:
+    """Return the seconds in `90`, `0.5s`, `15m`, `2h` or `30d`, or in a timedelta."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        value = f"{Decimal(repr(value)):f}"
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([smhd]?)", str(value).strip().lower()[:40])
+    if not found:
+        check_name(str(value).strip())
+        raise ValueError("is not a duration; write it like 90, 0.5s, 15m, 2h or 30d")
+    seconds = float(found[1]) * _SECONDS_PER_UNIT[found[2]]
+    if seconds > _LONGEST_DURATION:
+        raise ValueError("is longer than 3650d")
+    return seconds
+
+
+def parse_age(value: object) -> float:
+    """Return the seconds of `prune`'s `older_than`, which is 0 or in days, hours or seconds.
+
+    Whoever types 30 for an age hardly means seconds, and whoever types 6m hardly means minutes.
+    """
+    with suppress(ValueError):
+        age = parse_duration(value)
+        unit = str(value).strip().lower()[-1]
+        if not age or unit in "dhs" or isinstance(value, timedelta):
+            return age
+    raise ValueError(f"needs a number of days, hours or seconds, as in {ref('older_than')} 30d")
+
+
+def parse_window(value: object) -> float:
+    """Return the seconds of a duration that says how far back to go, such as `since`.
+
+    It needs a unit, because whoever types 24 hardly means seconds.
+    """
+    with suppress(ValueError):
+        if not str(value).strip()[-1:].isdigit() or isinstance(value, timedelta):
+            return parse_duration(value)
+    raise ValueError("needs a duration with its unit, such as 90m, 24h or 7d")
+
+
+def parse_count(value: object) -> int:
+    """Return a whole number above 0."""
+    if not re.fullmatch(r"0*[1-9][0-9]{0,8}", str(value).strip()):
+        raise ValueError("must be a whole number above 0")
+    return int(str(value))
+
+
+def parse_url(text: str) -> str:
+    """Return a system's base URL in a normal form, without the API's own path.
+
+    The text may hold a secret, so no error quotes it.
+    """
+    if "@" in text:
+        raise ValueError("must not hold a user or password; give them in their own fields")
+    text, _, query = text.strip().partition("?")
+    if re.search(r"[#\\\s\x00-\x1f\x7f]", text):
+        raise ValueError("must be a plain address, without a #, a space or a backslash")
+    try:
+        parts = urlsplit(text)
+        usable = parts.port != 0 and (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise ValueError("has a host or port that cannot be read") from None
+    if parts.scheme not in ("http", "https") or not usable:
+        raise ValueError("must start with https:// and a host, as in https://hxehost:51029")
+    host = parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+    path = _API_PATH.sub("", parts.path, count=1)
+    return f"{parts.scheme}://{host}{path}{_abap_query(query)}"
+
+
+def _abap_query(query: str) -> str:
+    """Return the parameters that an ABAP system takes with every request, in a fixed order."""
+    pairs = (pair.partition("=") for pair in query.split("&") if pair)
+    kept = "&".join(sorted(f"{name.lower()}={value}" for name, _, value in pairs))
+    if not re.fullmatch(_ABAP_QUERY, f"{kept}&" if kept else ""):
+        raise ValueError(
+            "must have no query but one like ?sap-client=200&sap-language=EN&saml2=disabled"
+        )
+    return f"?{kept}" if kept else ""
+
+
+def address_of(url: str) -> str:
+    """Return the system at a base URL as output names it: `HOST:44300 (client 100)`."""
+    parts = urlsplit(url)
+    clients = parse_qs(parts.query).get("sap-client")
+    return parts.netloc + parts.path + (f" (client {clients[0]})" if clients else "")
+
+
+def is_loopback(url: str) -> bool:
+    """Return whether the URL names this machine, as localhost or by a loopback address."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def check_name(name: str) -> str:
-    """Refuse a name that looks like another. Dropping the character could make it a third."""
+    """Return the name, unless it holds an invisible character and so looks like another name.
+
+    The character is not simply dropped, because that could give a name that the user did not mean.
+    """
     if character := invisible_character(name):
         raise ValueError(f"holds the invisible character {character}; remove it")
     return name
 
 
 def check_text(text: str) -> str:
+    """Return the text, unless it shows an unresolved variable or a slip in copying or quoting."""
     if found := _VARIABLE.search(text):
-        raise ValueError(_unresolved(found[0]))
-    _refuse(_OTHER_VARIABLES, text)
-    check_name(text[:1] + text[-1:] + "\ufeff" * ("\ufeff" in text))  # Prose has some inside.
+        raise ValueError(_unresolved_message(found[0]))
+    _refuse_variables(_OTHER_VARIABLES, text)
+    # Prose may have invisible characters inside it, but never a byte order mark.
+    check_name(text[:1] + text[-1:])
+    if "\ufeff" in text:
+        check_name("\ufeff")
     if _QUOTED.fullmatch(text.strip()):
         raise ValueError("is inside quotes that no shell has removed; leave them out")
     return text
 
 
 def check_key(key: str) -> str:
+    """Return a parameter's key, unless it holds a quote, a variable or an invisible character."""
     if any(quote in key for quote in _QUOTES):
         raise ValueError("has a quote that no shell has removed; cmd takes only double quotes")
     if found := _VARIABLE.search(key):
-        raise ValueError(_unresolved(found[0]))
+        raise ValueError(_unresolved_message(found[0]))
     return check_name(key)
 
 
 def check_keys_of(data: object) -> None:
-    """Refuse data with a key that only looks like the one which the job reads."""
-    for key, value in data.items() if isinstance(data, dict) else ():
-        if character := invisible_character(key):
-            raise ValueError(f"has the invisible character {character} in the key {key[:100]!a}")
-        check_keys_of(value)
-    for item in data if isinstance(data, list) else ():
-        check_keys_of(item)
+    """Refuse data with an invisible character in any key, which the job would then not find."""
+    if isinstance(data, dict):
+        for key, value in data.items():
+            if character := invisible_character(key):
+                raise ValueError(
+                    f"has the invisible character {character} in the key {key[:100]!a}"
+                )
+            check_keys_of(value)
+    elif isinstance(data, list):
+        for item in data:
+            check_keys_of(item)
 
 
 def check_launch_id(text: str) -> str:
-    _refuse(_VARIABLES_IN_IDS, check_text(text))
+    """Return a launch id or overlap key, unless a variable in it seems unresolved or empty."""
+    _refuse_variables(_VARIABLES_IN_IDS, check_text(text))
     # A random id may end in - or _ too, but it has letters of both cases.
     if text[-1] in "-_./:" and (text.islower() or text.isupper() or text.istitle()):
         raise ValueError(f"ends in {text[-1]!r}, as if a variable behind that were empty")
@@ -178,28 +212,26 @@ def check_typed_data(text: str) -> None:
         )
 
 
-def _refuse(variables: dict[str, re.Pattern[str]], text: str) -> None:
+def _refuse_variables(variables: dict[str, re.Pattern[str]], text: str) -> None:
     for name, pattern in variables.items():
         if pattern.search(text):
-            raise ValueError(_unresolved(name))
+            raise ValueError(_unresolved_message(name))
 
 
-def _unresolved(sign: str) -> str:
+def _unresolved_message(sign: str) -> str:
     return f"holds {sign}, the sign of a variable that was not resolved"
-
-
-STDIN = "-"
-TIME_LIMIT = 60
 
 
 def read_text(
     field: str, path: Path | str, timer: Timer, form: str = "UTF-8", *, megabytes: int = 1
 ) -> str:
-    """The text of the file that `field` names, in UTF-8, UTF-16 or UTF-32.
+    """Return the text of the file that `field` names, which may be in UTF-8, UTF-16 or UTF-32.
 
-    If it is not text, the user is told to save it as `form`.
+    Raises Invalid if the file cannot be read in time, is larger than `megabytes`, or is not text.
+    In the last case, the user is told to save it as `form`.
     """
-    piped, limit = path == STDIN, megabytes << 20
+    piped = path == STDIN
+    limit = megabytes << 20
     name = "standard input" if piped else str(path)
 
     def read() -> bytes:
@@ -212,7 +244,7 @@ def read_text(
             return raw.decode(json.detect_encoding(raw))
         cause = f"{name} is larger than {megabytes} MB"
     except OSError as error:
-        cause = f"cannot read {_shown(name)}: {error.strerror}"
+        cause = f"cannot read {_name_for_message(name)}: {error.strerror}"
         if character := invisible_character(name.replace("\n", "")):
             cause += f"; the name holds the invisible character {character}"
     except UnicodeDecodeError as error:
@@ -234,7 +266,10 @@ def expanded(path: Path | str) -> Path:
         raise OSError(errno.ENOENT, cause) from None
 
 
-def _shown(name: str) -> str:
-    """A value that does not look like a path may be a secret, pasted into the wrong field."""
+def _name_for_message(name: str) -> str:
+    """Return a file's name for an error message, or a stand-in if it does not look like a path.
+
+    Such a value may be a secret that was pasted into the wrong field.
+    """
     is_content = re.search(r'[{"\n]|-----BEGIN|[A-Za-z0-9+=_-]{48}|^[A-Za-z0-9+/=_ -]{100,}$', name)
     return "the value as a file's name (is it the file's content?)" if is_content else name

@@ -1,1 +1,1 @@
-"""Time, waits that a cancel can end, and back-off."""
+"""This package has the clock, waits that a cancel can end, retries and parallel work."""

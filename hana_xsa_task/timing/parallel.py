@@ -1,4 +1,4 @@
-"""Doing independent things at the same time. The one place that does."""
+"""This module runs independent pieces of work at the same time. No other module does that."""
 
 import threading
 from collections import deque
@@ -17,11 +17,12 @@ MOST_AT_ONCE = 8
 def together(
     work: Callable[[T], R], items: Iterable[T], timer: Timer, width: Callable[[], int]
 ) -> Iterator[R]:
-    """The results of `work`, in order, with at most `width()` items under way at any time.
+    """Yield the result of `work` for each item, in order, doing at most `width()` items at once.
 
-    After an error no item is begun. Those under way are finished and yielded, and then it is
-    raised. `work` may run on another thread, so it must wait only through `timer`, and tell no
-    event. Inside it, `together` takes one item at a time, which keeps the limit.
+    After an error no further item is begun. Those under way are finished and yielded, and then the
+    error is raised. `work` may run on another thread, so it must wait only through `timer`, and
+    must emit no event. If `work` itself calls `together`, that call takes one item at a time, which
+    keeps the limit.
     """
     todo = deque(items)
     if len(todo) < 2 or timer.scope.branch or not timer.clock.is_real:
@@ -29,13 +30,15 @@ def together(
         return
     from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-    deadline, abandoned = timer.deadline, threading.Event()
-    begun: deque[Future[R]] = deque()
-    busy: set[Future[R]] = set()
+    deadline = timer.deadline
+    abandoned = threading.Event()
+    begun: deque[Future[R]] = deque()  # Those whose results are yet to be yielded, in order.
+    busy: set[Future[R]] = set()  # Those of them that have not finished.
     errors: list[BaseException] = []
 
-    def branch(item: T) -> R:
-        timer.deadline, timer.scope.branch = deadline, abandoned
+    def work_in_thread(item: T) -> R:
+        timer.deadline = deadline
+        timer.scope.branch = abandoned
         return work(item)
 
     with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
@@ -43,7 +46,7 @@ def together(
             while begun or (todo and not errors):
                 while todo and not errors and len(busy) < width():
                     try:
-                        begun.append(pool.submit(branch, todo.popleft()))
+                        begun.append(pool.submit(work_in_thread, todo.popleft()))
                     except RuntimeError:
                         advice = "Raise its limit on processes or on memory."
                         what = "This process may not start another thread."
@@ -53,7 +56,8 @@ def together(
                     done, busy = wait(busy, SLICE, FIRST_COMPLETED)
                 errors += filter(None, (future.exception() for future in done))
                 while begun and begun[0] not in busy:
-                    if not (future := begun.popleft()).exception():
+                    future = begun.popleft()
+                    if not future.exception():
                         yield future.result()
         finally:
             abandoned.set()

@@ -1,4 +1,8 @@
-"""Every wait goes through a Timer, so that a cancel or a time limit can end it."""
+"""This module has the `Timer`, through which every wait goes so that it can be ended.
+
+A timer tells the time by a `Clock`, which tests replace. A wait raises `Interrupted` when a
+`Cancel` is requested or the deadline comes, and `Overdue` when one call has used up its own time.
+"""
 
 import errno
 import math
@@ -8,30 +12,29 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+T = TypeVar("T")
+
 # Waits are cut into slices because Windows delivers no Ctrl-C to a thread that waits on a lock.
 SLICE = 0.1
 
 
 class Clock:
-    """All durations are in seconds."""
+    """A clock tells the time and lets it pass. All times and durations are in seconds."""
 
     is_real = True
     """Whether time passes on its own, so that several threads can wait at once."""
 
     def now(self) -> float:
-        """Monotonic time, for our own durations."""
+        """Return the monotonic time, for measuring durations."""
         return time.monotonic()
 
     def wall(self) -> float:
-        """Time since the epoch."""
+        """Return the time since the epoch."""
         return time.time()
 
     def idle(self, seconds: float) -> None:
-        """Let time pass: at most `seconds`, perhaps less."""
+        """Sleep for at most `seconds`. It may return sooner."""
         time.sleep(min(seconds, SLICE))
-
-
-T = TypeVar("T")
 
 
 class Interrupted(BaseException):
@@ -47,7 +50,10 @@ class Interrupted(BaseException):
 
 
 class HostError(BaseException):
-    """The program around us raised its `__cause__` in one of our waits, as a signal handler may."""
+    """This wraps an exception that the program around us raised during one of our waits.
+
+    A signal handler may do that. The original exception is the `__cause__`.
+    """
 
 
 class Overdue(Exception):
@@ -62,7 +68,7 @@ class Overdue(Exception):
 
 
 class Cancel:
-    """A request to stop. It may come from any thread, and from a signal handler."""
+    """This carries a request to stop, which may come from any thread or from a signal handler."""
 
     signal: int | None = None
 
@@ -71,15 +77,15 @@ class Cancel:
 
 
 class _Scope(threading.local):
-    """What each thread has for itself."""
+    """This holds the part of a timer's state that each thread has for itself."""
 
     deadline = math.inf
     branch: threading.Event | None = None
-    """Only on a thread of `together`. It is set when nobody waits for its work any more."""
+    """Only the threads of `parallel.together` have this. It is set once their work is abandoned."""
 
 
 class Timer:
-    """Waits on `clock` until `cancel` is requested or `deadline` has come."""
+    """A timer waits on `clock`, and ends a wait when `cancel` is requested or `deadline` comes."""
 
     def __init__(self, clock: Clock | None = None, cancel: Cancel | None = None) -> None:
         self.clock = clock or Clock()
@@ -90,6 +96,7 @@ class Timer:
 
     @property
     def deadline(self) -> float:
+        """Return the time, by `now`, at which the current thread's waits are interrupted."""
         return self.scope.deadline
 
     @deadline.setter
@@ -97,6 +104,7 @@ class Timer:
         self.scope.deadline = moment
 
     def restart(self, deadline: float = math.inf) -> None:
+        """Set a new deadline, and let a cancel interrupt waits again after `wind_down`."""
         self.deadline = deadline
         self.winding_down = False
 
@@ -108,7 +116,7 @@ class Timer:
 
     @contextmanager
     def at_most(self, seconds: float) -> Iterator[None]:
-        """Raise Overdue if the waits inside go on for longer."""
+        """Raise Overdue if the waits inside the block go on for longer than `seconds`."""
         outer = self.deadline
         self.deadline = min(outer, self.now() + seconds)
         try:
@@ -121,12 +129,14 @@ class Timer:
             self.deadline = outer
 
     def check(self) -> None:
+        """Raise Interrupted after a cancel, at the deadline, or if the work is abandoned."""
         if self.cancel.signal is not None and not self.winding_down:
             raise Interrupted(self.cancel.signal)
         if self.now() >= self.deadline or (self.scope.branch and self.scope.branch.is_set()):
             raise Interrupted(None)
 
     def sleep(self, seconds: float) -> None:
+        """Wait for `seconds`, or raise Interrupted as soon as `check` does."""
         end = self.now() + seconds
         self.check()
         while (left := min(end, self.deadline) - self.now()) > 0:
@@ -150,9 +160,10 @@ class Timer:
             lock.release()
 
     def call(self, work: Callable[[], T], timeout: float) -> T:
-        """Wait for something that blocks. If the wait ends early, `work` may still be going on.
+        """Run the blocking call `work` on another thread, and return its result.
 
-        Raises OSError if no thread can be started, as at a container's limit on processes.
+        Raises Overdue after `timeout` seconds. If the wait ends early, `work` may still be going
+        on. Raises OSError if no thread can be started, as at a container's limit on processes.
         """
         results: list[T] = []
         errors: list[Exception] = []
@@ -184,7 +195,10 @@ class Timer:
 
 @contextmanager
 def only_waiting() -> Iterator[None]:
-    """Nothing of ours can fail inside, so whatever is raised there must not pass for our fault."""
+    """Turn any exception from a block that does nothing but wait into a HostError.
+
+    None of our code can fail there, so the exception must not be reported as a bug of ours.
+    """
     try:
         yield
     except Exception as error:
