@@ -1,1 +1,4 @@
-"""An operator's work around launches. Each operation returns data and prints nothing."""
+"""This package has the operator's commands other than launches.
+
+They return data and never print.
+"""

@@ -1,4 +1,7 @@
-"""`deactivate`, `activate` and `prune`. Each reports what it did, also when it stops halfway."""
+"""This module has `deactivate`, `activate` and `prune`, the operations that change schedules.
+
+Each returns what it did, also when it stops halfway. The fields of the results are JSON keys.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,14 +15,14 @@ from ..settings.values import check_name
 from ..text import ref
 from ..timing.timer import Interrupted
 from .listings import JobReader
-from .saved_file import Record, Saved
+from .saved_file import Saved, SavedFile
 
 _NO_SCHEDULES = "this command does not apply to it: it has no schedules to change"
 
 
 @dataclass(kw_only=True)
 class Change:
-    """What a command changed. `error` is why it stopped halfway, if it did.
+    """This says what a command changed. `error` is why it stopped halfway, if it did.
 
     `in_doubt` has the ids of the schedules that it may or may not have switched.
     """
@@ -31,6 +34,8 @@ class Change:
 
 @dataclass(kw_only=True)
 class SwitchedJob:
+    """This says what `deactivate` did to one job, as lists of schedule ids."""
+
     job_name: str
     switched_off: list[str] = field(default_factory=list)
     already_off: list[str] = field(default_factory=list)
@@ -39,13 +44,19 @@ class SwitchedJob:
 
 @dataclass(kw_only=True)
 class Deactivation(Change):
+    """This is the result of `deactivate`: the ids that it switched off, in all and job by job."""
+
     deactivated: list[str] = field(default_factory=list)
     jobs: list[SwitchedJob] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
 class Activation(Change):
-    """`activated` is what is on now, `already_on` included. `missing` is what no longer exists."""
+    """This is the result of `activate`, as lists of schedule ids.
+
+    `activated` has all that are on now, including those `already_on`. `missing` has those that no
+    longer exist.
+    """
 
     activated: list[str] = field(default_factory=list)
     already_on: list[str] = field(default_factory=list)
@@ -54,22 +65,34 @@ class Activation(Change):
 
 @dataclass(kw_only=True)
 class Pruning(Change):
+    """This is the result of `prune`: the ids that it deleted, and how many it had to keep."""
+
     deleted: list[str] = field(default_factory=list)
     kept: int = 0
 
 
 def deactivate(
-    reader: JobReader, name: str | None, ids: Sequence[str], record: Record | None, dry_run: bool
+    reader: JobReader,
+    name: str | None,
+    ids: Sequence[str],
+    saved_file: SavedFile | None,
+    dry_run: bool,
 ) -> Deactivation:
-    """Without a `name` it takes every job, and without `ids` every recurring schedule."""
+    """Switch recurring schedules off, each after it has been added to `saved_file`.
+
+    Without a `name` it takes every job, and without `ids` every recurring schedule.
+    """
     if not isinstance(scheduler := reader.scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
     read = reader.one_or_all(name)
-    plan = [(s.job, _named(s, ids) if ids else s.recurring) for s in read.listings.values()]
     done = Deactivation(dry_run=dry_run)
     todo = []
-    for job, schedules in (each for each in plan if each[1]):
-        done.jobs.append(entry := SwitchedJob(job_name=job.name))
+    for listing in read.listings.values():
+        schedules = _recurring_with_ids(listing, ids) if ids else listing.recurring
+        if not schedules:
+            continue
+        entry = SwitchedJob(job_name=listing.job.name)
+        done.jobs.append(entry)
         entry.already_off += [each.id for each in schedules if not each.active]
         todo += [(entry, each) for each in schedules if each.active]
 
@@ -77,8 +100,8 @@ def deactivate(
 
     def switch_off(item: tuple[SwitchedJob, Schedule]) -> None:
         entry, schedule = item
-        if record:
-            record.add(entry.job_name, schedule)
+        if saved_file:
+            saved_file.add(entry.job_name, schedule)
         reader.timer.check()
         _switch(switches, schedule, active=False)
 
@@ -100,20 +123,36 @@ def deactivate(
 def activate(
     reader: JobReader, wanted: Sequence[Saved], *, strict: bool, run_overdue: bool, dry_run: bool
 ) -> Activation:
-    """With `strict`, an id that does not exist stops everything; otherwise it is reported."""
+    """Switch the `wanted` recurring schedules on.
+
+    With `strict`, they all belong to one job, and an id that does not exist stops the command
+    before any change. Otherwise such an id is reported, and the others are switched on. A schedule
+    that may run its job at once is refused without `run_overdue`.
+    """
     if not isinstance(scheduler := reader.scheduler, SwitchesSchedules):
         raise Invalid(system=_NO_SCHEDULES)
-    done, schedules, overdue = Activation(dry_run=dry_run), [], []
+    done = Activation(dry_run=dry_run)
+    # For each job, this has when each wanted schedule was due, by the schedule's id.
     by_job: dict[str, dict[str, float | None]] = {}
     for saved in wanted:
         by_job.setdefault(saved.job_name, {})[saved.schedule_id.lower()] = saved.due
-    for name in () if strict else sorted(by_job.keys() - {job.name for job in scheduler.jobs()}):
-        done.missing += by_job.pop(name)
-    read = reader.one_or_all(wanted[0].job_name) if strict else reader.read(by_job)
+    if strict:
+        read = reader.one_or_all(wanted[0].job_name)
+    else:
+        deleted_jobs = by_job.keys() - {job.name for job in scheduler.jobs()}
+        for name in sorted(deleted_jobs):
+            done.missing += by_job.pop(name)
+        read = reader.read(by_job)
+
+    schedules, overdue = [], []
     for name, listing in read.listings.items():
-        due, existing = by_job[name], {id.lower() for id in listing.ids}
-        done.missing += [] if strict else [id for id in due if id not in existing]
-        for schedule in _named(listing, [id for id in due if strict or id in existing]):
+        due = by_job[name]
+        ids = list(due)
+        if not strict:
+            existing = {id.lower() for id in listing.ids}
+            done.missing += [id for id in ids if id not in existing]
+            ids = [id for id in ids if id in existing]
+        for schedule in _recurring_with_ids(listing, ids):
             schedules.append(schedule)
             if not schedule.active and scheduler.is_overdue(schedule, due[schedule.id.lower()]):
                 overdue.append(f"{schedule.id} ({name}, {schedule.recurrence})")
@@ -139,7 +178,9 @@ def activate(
                 "A deployment replaces a job's schedules: see `hana-xsa-task jobs --schedules`.",
             )
     done.already_on = [each.id for each in schedules if each.active]
-    done.activated = [s.id for s in schedules if dry_run or s.active or s.id in switches.confirmed]
+    done.activated = [
+        each.id for each in schedules if dry_run or each.active or each.id in switches.confirmed
+    ]
     done.in_doubt = [each.id for each in schedules if each.id in switches.in_doubt]
     _name_those_in_doubt(done, "on")
     return done
@@ -152,13 +193,22 @@ def prune(
     dry_run: bool,
     on_progress: Callable[[int, int], object],
 ) -> Pruning:
+    """Delete what this tool left over `older_than` seconds ago, in the job `name` or in all jobs.
+
+    `on_progress` is called with how many schedules have been dealt with, and how many there are.
+    """
     if not isinstance(scheduler := reader.scheduler, Prunes):
         raise Invalid(system=_NO_SCHEDULES)
     read = reader.one_or_all(name)
-    old = [each for s in read.listings.values() for each in scheduler.leftovers(s, older_than)]
-    done, kept, total = Pruning(dry_run=dry_run), [], sum(map(len, old))
+    by_launch: list[list[Schedule]] = []
+    for listing in read.listings.values():
+        by_launch += scheduler.leftovers(listing, older_than)
+    total = sum(map(len, by_launch))
+    done = Pruning(dry_run=dry_run)
+    kept: list[Schedule] = []
 
     def delete(leftovers: list[Schedule]) -> None:
+        """Delete the schedules of one launch id in order, up to the first that must be kept."""
         for position, leftover in enumerate(leftovers):
             if not scheduler.is_prunable(leftover, older_than):
                 # Without its later attempts, a re-run would take this one for the latest.
@@ -169,7 +219,7 @@ def prune(
             done.deleted.append(leftover.id)
 
     with _recording_errors(done):
-        for _ in scheduler.in_parallel(delete, old):
+        for _ in scheduler.in_parallel(delete, by_launch):
             on_progress(len(kept) + len(done.deleted), total)
         read.require_all()
     done.kept = len(kept)
@@ -177,6 +227,7 @@ def prune(
 
 
 def _switch(switches: Switches, schedule: Schedule, *, active: bool) -> None:
+    """Switch one schedule. A Failure names it, and says whether it may have been switched."""
     try:
         switches.switch(schedule, active=active)
     except Failure as failure:
@@ -187,6 +238,7 @@ def _switch(switches: Switches, schedule: Schedule, *, active: bool) -> None:
 
 
 def _name_those_in_doubt(change: Change, state: str) -> None:
+    """Add to the error the schedules that may or may not have been switched to `state`."""
     if change.in_doubt:
         ids = ", ".join(change.in_doubt)
         change.error = f"{change.error} These may or may not have been switched {state}: {ids}."
@@ -194,6 +246,7 @@ def _name_those_in_doubt(change: Change, state: str) -> None:
 
 @contextmanager
 def _recording_errors(change: Change) -> Iterator[None]:
+    """Store a failure or a cancel in `change.error`, so that the work so far is still reported."""
     try:
         yield
     except Failure as failure:
@@ -202,8 +255,8 @@ def _recording_errors(change: Change) -> Iterator[None]:
         change.error = "Interrupted. It is safe to repeat the command."
 
 
-def _named(listing: Listing, ids: Sequence[str]) -> list[Schedule]:
-    """The recurring schedules with these ids, if all of them are that."""
+def _recurring_with_ids(listing: Listing, ids: Sequence[str]) -> list[Schedule]:
+    """Return the recurring schedules with these ids. Any other id raises Invalid or Failure."""
     known = {schedule.id.lower(): schedule for schedule in listing.recurring}
     others = {id.lower() for id in listing.ids | {each.id for each in listing.claims}}
     try:
@@ -222,7 +275,10 @@ def _named(listing: Listing, ids: Sequence[str]) -> list[Schedule]:
 
 
 def one_job_or_all(job_name: str | None, all_jobs: bool) -> str | None:
-    """A name that is missing by mistake must never mean every job."""
+    """Return the job's name, or None for all jobs. Exactly one of the two must be asked for.
+
+    A name that is missing by mistake must never mean every job.
+    """
     if bool(job_name) == all_jobs:
         cause = "excludes" if all_jobs else "is required, unless you give"
         raise Invalid(job_name=f"{cause} {ref('all')}")

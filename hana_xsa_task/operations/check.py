@@ -1,4 +1,4 @@
-"""`check`: each thing that we assume of a system, tried on the user's own.
+"""This module has the operation `check`, which tests our assumptions on the user's own system.
 
 A check's `detail` is in our own words, so that a report can be passed on: it holds no host, name,
 data or log text.
@@ -19,12 +19,12 @@ from ..timing.retries import until_found
 from ..timing.timer import Overdue, Timer
 from .listings import JobReader
 
-# What each assumption is, by its name, and what it means for the user if it fails.
+# This has the name of each assumption, and what it means for the user if that one fails.
 ASSUMPTIONS = {
     "tls": "No command can connect until the certificate is trusted.",
     "login": "No command works until the address and the credentials are right.",
     "jobs": "`jobs`, `status` and --all do not work; a launch may.",
-    "schedules": "A launch cannot look at the job, and starts nothing.",
+    "schedules": "A launch cannot list the job, and starts nothing.",
     "runs": "A launch may exit 22 for a run that has ended, or wait for it in vain.",
     "data": "Copying data exits 20. Give the data as a file.",
     "absence": "A launch whose schedule is deleted exits 22 late, and without the cause.",
@@ -40,10 +40,14 @@ _TIMEOUT = 60
 _TIME_TO_LIST_A_JOB = 10
 _TIME_TO_FIRE = 5
 _CLOCK_TOLERANCE = 10
+_CLAIM_CHECKS = ("claim_listed", "claim_inert", "claim_deleted")
+_LAUNCH_CHECKS = ("start", "result")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
+    """This is the result of testing one assumption."""
+
     name: str
     result: Literal["holds", "fails", "untested"]
     detail: str
@@ -51,8 +55,9 @@ class Check:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckReport:
-    """`quirks` are the mock's settings that match the system, as far as it has shown them.
+    """This is the result of `check`.
 
+    `quirks` are the mock's settings that match the system, as far as it has shown them.
     `causes` has the system's own words for each check that failed, and under `data_source` the
     jobs whose launches must name their data. They may hold names.
     """
@@ -63,6 +68,8 @@ class CheckReport:
 
 
 class Checker:
+    """This tests each assumption on one system, and collects the results. Use it for one report."""
+
     def __init__(self, scheduler: Scheduler, timer: Timer) -> None:
         assert isinstance(scheduler, Observes)
         self._scheduler = scheduler
@@ -70,80 +77,85 @@ class Checker:
         self._observer = scheduler.observe()
         self._checks: dict[str, Check] = {}
         self._causes: dict[str, str] = {}
-        self._lag: dict[str, object] = {}
-        self._ahead = 0.0
-        self._is_shut_out = False
+        self._measured_quirks: dict[str, object] = {}
+        self._stamps_ahead = 0.0  # By how many seconds the runs' times lead the Date header.
+        self._is_shut_out = False  # Whether the certificate or the credentials were refused.
         self._job_names: list[str] = []
 
     def check(
         self, job_name: str | None, *, write: bool, launch: Callable[[], Result] | None
     ) -> CheckReport:
-        """`launch` starts the job once, and is called only if claims have proved to work."""
-        listings = self._read(job_name)
-        own = [] if self._is_shut_out else list(self._observer.findings(write=write))
-        for finding in own:
+        """Test the assumptions on the job `job_name`, or on the first few jobs.
+
+        With `write`, a claim is added and deleted. `launch` starts the job once, and is called only
+        if claims have proved to work.
+        """
+        listings = self._check_reading(job_name)
+        system_findings = [] if self._is_shut_out else list(self._observer.findings(write=write))
+        for finding in system_findings:
             self._note(*finding)
         if listings and write:
-            self._claim(listings[0].job)
+            self._check_claims(listings[0].job)
         claims_work = self._result("claim_listed") == self._result("claim_inert") == "holds"
         if listings and launch and claims_work:
-            self._run(listings[0].job, launch)
+            self._check_launch(listings[0].job, launch)
         if listings:
-            self._clock()
+            self._check_clock()
         advice = []
         if listings and self._scheduler.traits.needs_a_data_source:
             advice.append(self._list_jobs_with_data(listings))
-        asked = dict.fromkeys(["claim_listed", "claim_inert", "claim_deleted"], (write, "--write"))
-        asked |= dict.fromkeys(["start", "result"], (bool(launch), "--run"))
         for name in ASSUMPTIONS.keys() - self._checks.keys():
-            wanted, flag = asked.get(name, (True, ""))
-            self._note(
-                name, None, "Nothing was at hand to try it on." if wanted else f"It needs {flag}."
-            )
-        names = [*ASSUMPTIONS, *(each.name for each in own)]
+            if name in _CLAIM_CHECKS and not write:
+                self._note(name, None, "It needs --write.")
+            elif name in _LAUNCH_CHECKS and not launch:
+                self._note(name, None, "It needs --run.")
+            else:
+                self._note(name, None, "Nothing was at hand to try it on.")
+        names = [*ASSUMPTIONS, *(each.name for each in system_findings)]
         return CheckReport(
             checks=[self._checks[name] for name in names] + advice,
-            quirks=self._observer.quirks | self._lag,
+            quirks=self._observer.quirks | self._measured_quirks,
             causes=self._causes,
         )
 
-    def _read(self, job_name: str | None) -> list[Listing]:
-        scheduler, jobs = self._scheduler, self._connect()
+    def _check_reading(self, job_name: str | None) -> list[Listing]:
+        """Test the assumptions that need only reads, and return the jobs that could be listed."""
+        jobs = self._check_connection()
         if self._result("login") != "holds":
             return []
         listings = []
         self._job_names = [job_name] if job_name else [job.name for job in jobs or ()]
         for name in self._job_names[:_JOBS_TRIED]:
-            with self._trying("schedules"):
-                listings.append(listing := self._listing(name, is_given=bool(job_name)))
-                listed = len(listing.runs) + len(listing.recurring)
-                self._note(
-                    "schedules",
-                    bool(listed) or None,
-                    "They can be read." if listed else "There are none.",
-                )
-                with self._trying("runs"):
-                    self._judge_runs(scheduler.fetch_runs(listing))
-                with self._trying("data"):
-                    self._judge_data(listing)
-        if job_name:  # As the system spells it.
+            with self._checking("schedules"):
+                listing = self._list_job(name, is_given=bool(job_name))
+                listings.append(listing)
+                if listing.runs or listing.recurring:
+                    self._note("schedules", True, "They can be read.")
+                else:
+                    self._note("schedules", None, "There are none.")
+                with self._checking("runs"):
+                    self._check_runs(self._scheduler.fetch_runs(listing))
+                with self._checking("data"):
+                    self._check_data(listing)
+        if job_name:  # Use the name as the system spells it.
             self._job_names = [each.job.name for each in listings]
-        for listing in listings[:1]:
-            with self._trying("absence"):
-                nowhere = self._observer.unknown_id
-                found = scheduler.poll(
-                    Run(job_id=listing.job.id, schedule_id=nowhere, state=State.PENDING)
-                )
-                self._note(
-                    "absence",
-                    not found,
-                    f"An id that does not exist is {'' if found else 'not '}found.",
-                )
+        if listings:
+            with self._checking("absence"):
+                self._check_absence(listings[0].job)
             with suppress(Failure, Overdue), self._timer.at_most(_TIMEOUT):
-                self._observer.probe(listing)
+                self._observer.probe(listings[0])
         return listings
 
-    def _listing(self, name: str, *, is_given: bool) -> Listing:
+    def _check_absence(self, job: Job) -> None:
+        """Test that the system says so when it is asked for a run that does not exist."""
+        unknown = Run(job_id=job.id, schedule_id=self._observer.unknown_id, state=State.PENDING)
+        if self._scheduler.poll(unknown):
+            self._note("absence", False, "An id that does not exist is found.")
+        else:
+            self._note("absence", True, "An id that does not exist is not found.")
+
+    def _list_job(self, name: str, *, is_given: bool) -> Listing:
+        """List a job. If the user has given its name and it does not exist, raise Invalid."""
         try:
             return self._scheduler.list_job(name)
         except NoSuchJob:
@@ -151,8 +163,11 @@ class Checker:
                 raise
         raise Invalid(job_name="names no job of this system; `hana-xsa-task jobs` lists them")
 
-    def _connect(self) -> list[Job] | None:
-        """The first request tells of three assumptions, by how far it gets."""
+    def _check_connection(self) -> list[Job] | None:
+        """Request the list of jobs, and return it if it can be read.
+
+        How far this first request gets decides three assumptions: `tls`, `login` and `jobs`.
+        """
         jobs, trouble = None, None
         try:
             jobs = list(self._scheduler.jobs())
@@ -178,25 +193,28 @@ class Checker:
             self._note("jobs", True, "The list of jobs can be read.")
         return jobs
 
-    def _judge_runs(self, listing: Listing) -> None:
+    def _check_runs(self, listing: Listing) -> None:
+        """Test that the statuses and times of the job's runs can be read."""
         begun = [run for run in listing.runs if run.run_id and run.state is not State.PENDING]
         stamps = [moment for run in begun for moment in (run.started, run.ended) if moment]
-        self._ahead = max([self._ahead, *(moment - self._scheduler.now() for moment in stamps)])
+        for moment in stamps:
+            self._stamps_ahead = max(self._stamps_ahead, moment - self._scheduler.now())
         if listing.incomplete:
             self._note("runs", False, "The runs of a schedule cannot be read.")
-        elif odd := [run for run in begun if run.state is State.UNRECOGNISED_STATUS]:
+        elif unrecognised := [run for run in begun if run.state is State.UNRECOGNISED_STATUS]:
             self._note("runs", False, "A run has a status that is not known.")
-            self._causes["runs"] = f"Its status is {odd[0].status} / {odd[0].detail}."
+            self._causes["runs"] = (
+                f"Its status is {unrecognised[0].status} / {unrecognised[0].detail}."
+            )
         elif begun and not stamps:
             self._note("runs", False, "The times of the runs cannot be read.")
+        elif begun:
+            self._note("runs", True, "Their statuses and times can be read.")
         else:
-            self._note(
-                "runs",
-                bool(begun) or None,
-                "Their statuses and times can be read." if begun else "There are none.",
-            )
+            self._note("runs", None, "There are none.")
 
-    def _judge_data(self, listing: Listing) -> None:
+    def _check_data(self, listing: Listing) -> None:
+        """Test that the data of the job's recurring schedules can be read."""
         try:
             for schedule in listing.recurring[:_JOBS_TRIED]:
                 if self._scheduler.parameters_by_step(schedule):
@@ -216,7 +234,9 @@ class Checker:
         except LoginRefused as refused:
             self._fail("login", refused)
         listings = [*tried, *listed.values()]
-        with_data = [s.job.name for s in listings if self._scheduler.schedules_with_data(s)]
+        with_data = [
+            each.job.name for each in listings if self._scheduler.schedules_with_data(each)
+        ]
         unread = set(self._job_names) - {each.job.name for each in tried} - listed.keys()
         detail = [f"Jobs with data in a recurring schedule: {len(with_data)} of {len(listings)}."]
         causes = []
@@ -234,25 +254,32 @@ class Checker:
         result: Literal["holds", "untested"] = "untested" if unread else "holds"
         return Check(name="data_source", result=result, detail=" ".join(detail))
 
-    def _claim(self, job: Job) -> None:
-        """The claim is as long as the longest marker. While it exists, it holds launches back."""
-        scheduler, timer, now = self._scheduler, self._timer, int(self._scheduler.now())
+    def _check_claims(self, job: Job) -> None:
+        """Add a claim, test that it is listed and does not run the job, and delete it.
+
+        The claim is as long as the longest marker, to show whether the system cuts those. While it
+        exists, it holds real launches back.
+        """
+        scheduler, timer = self._scheduler, self._timer
+        now = int(scheduler.now())
         key = scheduler.traits.launch_key("check-" + os.urandom(15).hex())
         claim = Claim(launch=key, owner=os.urandom(16).hex(), until=now + _TIMEOUT)
         attempt = Attempt(
             launch=key, number=1, sequence=1, time=now, digest=scheduler.traits.digest("")
         )
-        stored, began = None, timer.now()
+        stored = None
+        began = timer.now()
 
         def listed() -> Listing | None:
+            """List the job, and return the listing only if it shows the claim."""
             nonlocal stored
             listing = scheduler.list_job(job.name)
-            stored = next((r for r in listing.claims if r.owner == claim.owner), stored)
+            stored = next((each for each in listing.claims if each.owner == claim.owner), stored)
             ids = listing.ids | {each.id for each in listing.claims}
             return listing if stored and (stored.id in ids or stored in listing.claims) else None
 
         try:
-            with self._trying("claim_listed"):
+            with self._checking("claim_listed"):
                 try:
                     if not (stored := scheduler.add_claim(job, claim, attempt, None)):
                         raise Failure("No claim could be stored.")
@@ -262,60 +289,64 @@ class Checker:
                     raise
                 at_once = listed()
                 listing = at_once or until_found(listed, scheduler.traits.max_lag, timer)
-                self._judge_claim(listing, claim, 0 if at_once else timer.now() - began)
+                self._check_claim_listed(listing, claim, 0 if at_once else timer.now() - began)
             if stored:
-                with self._trying("claim_inert"):
-                    self._judge_inertia(job, stored)
+                with self._checking("claim_inert"):
+                    self._check_claim_inert(job, stored)
         finally:
             if stored:
-                self._delete(job, stored, listed)
+                self._check_claim_deleted(job, stored, listed)
 
-    def _judge_claim(self, listing: Listing | None, claim: Claim, seconds: float) -> None:
+    def _check_claim_listed(self, listing: Listing | None, claim: Claim, seconds: float) -> None:
+        """Test that the claim came back unchanged, in a listing that took `seconds` to show it."""
         if not listing:
             self._note("claim_listed", False, "A claim that was accepted is not listed.")
-        elif not any((r.owner, r.until) == (claim.owner, claim.until) for r in listing.claims):
+        elif (claim.owner, claim.until) not in [
+            (each.owner, each.until) for each in listing.claims
+        ]:
             self._note("claim_listed", False, "A claim comes back cut or changed.")
         elif self._scheduler.traits.claims_seen_by != "everyone":
             self._note("claim_listed", True, "A claim is kept, for this user on this machine.")
         else:
-            self._lag["listing_lag"] = round(seconds, 1)
+            self._measured_quirks["listing_lag"] = round(seconds, 1)
             soon = f"within {span(seconds)}" if seconds else "at once"
             self._note("claim_listed", True, f"A claim is listed whole, {soon}.")
 
-    def _judge_inertia(self, job: Job, stored: Claim) -> None:
+    def _check_claim_inert(self, job: Job, stored: Claim) -> None:
+        """Test that the claim stays switched off, and so cannot run the job."""
         if self._scheduler.traits.claims_seen_by != "everyone":
             self._note("claim_inert", True, "A claim never reaches the system.")
             return
         awaited = Run(job_id=job.id, schedule_id=stored.id, state=State.PENDING)
 
-        def stirs() -> bool:
+        def is_on_or_has_fired() -> bool:
             run = self._scheduler.poll(awaited)
             return bool(run and (run.started or run.state is State.PENDING))
 
-        stirred = until_found(stirs, _TIME_TO_FIRE, self._timer)
-        detail = (
-            "It is switched on, or has fired."
-            if stirred
-            else f"It stayed off for {_TIME_TO_FIRE}s."
-        )
-        self._note("claim_inert", not stirred, detail)
+        if until_found(is_on_or_has_fired, _TIME_TO_FIRE, self._timer):
+            self._note("claim_inert", False, "It is switched on, or has fired.")
+        else:
+            self._note("claim_inert", True, f"It stayed off for {_TIME_TO_FIRE}s.")
 
-    def _delete(self, job: Job, stored: Claim, listed: Callable[[], object]) -> None:
+    def _check_claim_deleted(self, job: Job, stored: Claim, listed: Callable[[], object]) -> None:
+        """Delete the claim, even after a cancel, and test that it is no longer `listed`."""
         timer = self._timer
         if timer.cancel.signal:
             timer.wind_down(3)
-        with self._trying("claim_deleted"):
+        with self._checking("claim_deleted"):
             self._scheduler.delete_claim(job, stored)
-            gone = until_found(lambda: not listed(), _TIME_TO_FIRE, timer)
-            self._note(
-                "claim_deleted", bool(gone), "It is gone." if gone else "It is still listed."
-            )
+            if until_found(lambda: not listed(), _TIME_TO_FIRE, timer):
+                self._note("claim_deleted", True, "It is gone.")
+            else:
+                self._note("claim_deleted", False, "It is still listed.")
 
-    def _run(self, job: Job, launch: Callable[[], Result]) -> None:
+    def _check_launch(self, job: Job, launch: Callable[[], Result]) -> None:
+        """Launch the job, and test that it makes exactly one run whose result is known."""
         if not job.can_run(self._scheduler.now()):
             self._note("start", None, "The job is inactive, or past its end time.")
             return
-        if (result := launch()).outcome is Outcome.CANCELLED:
+        result = launch()
+        if result.outcome is Outcome.CANCELLED:
             raise Failure(result.status_description, may_have_taken_effect=True)
         self._causes["start"] = self._causes["result"] = result.status_description
         if result.outcome is Outcome.BUSY:
@@ -323,25 +354,34 @@ class Checker:
         elif not result.started_job:
             self._note("start", False, "The job was not started, or did not begin.")
         else:
-            with self._trying("start"):
-                listing = self._scheduler.fetch_runs(self._scheduler.list_job(job.name))
-                self._judge_runs(listing)
-                key = self._scheduler.traits.launch_key(result.launch_id or "")
-                runs = listing.runs_of_latest(key)
-                length = len(self._scheduler.traits.digest(""))
-                whole = [run for run in runs if run.attempt and len(run.attempt.digest) == length]
-                details = {0: "Its marker is cut or lost.", 1: "It made one run, with its marker."}
-                self._note(
-                    "start", len(whole) == 1, details.get(len(whole), "It made several runs.")
-                )
+            with self._checking("start"):
+                self._check_one_run(job, result.launch_id or "")
             known = result.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)
             self._note("result", known, f"The launch ended as {result.outcome}.")
-        self._causes = {k: v for k, v in self._causes.items() if self._result(k) == "fails"}
+        self._causes = {
+            name: cause for name, cause in self._causes.items() if self._result(name) == "fails"
+        }
 
-    def _clock(self) -> None:
+    def _check_one_run(self, job: Job, launch_id: str) -> None:
+        """Test that the launch has made exactly one run, and that its marker is whole."""
+        scheduler = self._scheduler
+        listing = scheduler.fetch_runs(scheduler.list_job(job.name))
+        self._check_runs(listing)
+        runs = listing.runs_of_latest(scheduler.traits.launch_key(launch_id))
+        length = len(scheduler.traits.digest(""))
+        whole = [run for run in runs if run.attempt and len(run.attempt.digest) == length]
+        if not whole:
+            self._note("start", False, "Its marker is cut or lost.")
+        elif len(whole) == 1:
+            self._note("start", True, "It made one run, with its marker.")
+        else:
+            self._note("start", False, "It made several runs.")
+
+    def _check_clock(self) -> None:
+        """Test that the replies tell the time, and that it agrees with the system's timestamps."""
         if not self._observer.tells_time:
             self._note("clock", False, "The replies have no Date header.")
-        elif (ahead := max(self._ahead, self._observer.stamps_ahead)) > _CLOCK_TOLERANCE:
+        elif (ahead := max(self._stamps_ahead, self._observer.stamps_ahead)) > _CLOCK_TOLERANCE:
             self._note(
                 "clock", False, f"The Date header is {span(ahead)} behind the system's own times."
             )
@@ -354,7 +394,8 @@ class Checker:
             )
 
     @contextmanager
-    def _trying(self, name: str) -> Iterator[None]:
+    def _checking(self, name: str) -> Iterator[None]:
+        """Limit the time of the block, and fail the assumption `name` if a request in it fails."""
         try:
             with self._timer.at_most(_TIMEOUT):
                 yield
@@ -366,12 +407,17 @@ class Checker:
             self._note(name, False, f"There was no usable reply within {_TIMEOUT}s.")
 
     def _fail(self, name: str, failure: Failure) -> None:
+        """Record that the assumption `name` fails because a request has failed."""
         self._causes[name] = failure.explain()
         status = f" with status {failure.status}" if failure.status else ""
         self._note(name, False, f"The request failed{status}, or its reply could not be read.")
 
     def _note(self, name: str, holds: bool | None, detail: str) -> None:
-        """A failure stands, and so does a success against a later lack of evidence."""
+        """Record whether an assumption holds. None means that it could not be tested.
+
+        A failure is never overwritten, and a success is overwritten only by another result, not by
+        None.
+        """
         before = self._result(name)
         if before == "fails" or (before == "holds" and holds is None):
             return

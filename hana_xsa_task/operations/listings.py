@@ -1,4 +1,8 @@
-"""`jobs` and `history`. Times are ISO 8601, in UTC, and data is JSON text with every digit."""
+"""This module has the operations `jobs` and `history`, and the `JobReader` that others share.
+
+The fields of the results are JSON keys. Their times are ISO 8601, in UTC, and their data is JSON
+text in which every number keeps all its digits.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -17,100 +21,15 @@ from ..timing.timer import Overdue, Timer
 T = TypeVar("T")
 
 _LATEST_RUNS = 5  # Of each overlap key. They tell how long a run usually takes.
-_RUNS_PER_TIMEOUT = 20
-
-
-class Reading(NamedTuple):
-    listings: dict[str, Listing]
-    errors: dict[str, Failure]
-    """Why each of the other jobs could not be read."""
-
-    def require_all(self) -> None:
-        if unread := list(self.errors):
-            raise Failure(
-                f"These jobs could not be read, and were left as they are: {', '.join(unread)}.",
-                self.errors[unread[0]].explain(),
-            )
-
-
-class JobReader(NamedTuple):
-    """Reads several jobs together, and gives up on one that takes over `timeout` seconds."""
-
-    scheduler: Scheduler
-    timer: Timer
-    timeout: float
-
-    def read(self, names: Iterable[str]) -> Reading:
-        """List these jobs."""
-        return Reading(*self.for_each(self.scheduler.list_job, names))
-
-    def one_or_all(self, name: str | None) -> Reading:
-        """A job that is named must be readable."""
-        if name:
-            return Reading({name: self.scheduler.list_job(name)}, {})
-        return self.read(sorted(job.name for job in self.scheduler.jobs()))
-
-    def with_runs(self, listed: Mapping[str, Listing], seconds: float) -> Reading:
-        """Read the states of each job's latest runs, and of all its runs of the last `seconds`."""
-        if not isinstance(scheduler := self.scheduler, FetchesRunsSince):
-            return Reading(dict(listed), {})
-
-        def read(name: str) -> Listing:
-            since = listed[name].now - seconds
-            return scheduler.fetch_runs_since(listed[name], since, latest=_LATEST_RUNS)
-
-        counts = {name: _runs_to_read(listing, seconds) for name, listing in listed.items()}
-        busy = {name: count for name, count in counts.items() if count > _RUNS_PER_TIMEOUT}
-        reading = Reading(*self.for_each(read, (name for name in listed if name not in busy)))
-        # A busy job gets more time, and is read alone so that its own requests go out together.
-        for name, count in busy.items():
-            longer = self._replace(timeout=self.timeout * count / _RUNS_PER_TIMEOUT)
-            listings, errors = longer.for_each(read, [name])
-            reading.listings.update(listings)
-            reading.errors.update(errors)
-        return reading
-
-    def for_each(
-        self, work: Callable[[str], T], names: Iterable[str]
-    ) -> tuple[dict[str, T], dict[str, Failure]]:
-        """Call `work` with each name. Return its results and its failures, both by name."""
-
-        def one(name: str) -> T | Failure:
-            try:
-                with self.timer.at_most(self.timeout):
-                    return work(name)
-            except LoginRefused:
-                raise
-            except Failure as failure:
-                return failure
-            except Overdue as overdue:
-                return Failure(f"It could not be read within {span(self.timeout)}.", overdue.cause)
-
-        wanted = list(dict.fromkeys(names))
-        results: dict[str, T] = {}
-        errors: dict[str, Failure] = {}
-        for name, found in zip(wanted, self.scheduler.in_parallel(one, wanted), strict=True):
-            if isinstance(found, Failure):
-                errors[name] = found
-            else:
-                results[name] = found
-        return results, errors
-
-
-def _runs_to_read(listing: Listing, seconds: float) -> int:
-    """Estimate how many runs and recurring schedules `with_runs` will ask for."""
-    unread = [run for run in listing.runs if run.state is State.NOT_FETCHED]
-    recent = sum(run.order[0] >= listing.now - seconds for run in unread)
-    latest = _LATEST_RUNS * len({run.key for run in unread})
-    return min(recent + latest, len(unread)) + len(listing.recurring)
-
-
+_RUNS_PER_TIMEOUT = 20  # A job with more runs to read gets more time, in proportion.
 _LOG_TIMEOUT = 20
-_USUAL_LIMIT = 20
+_DEFAULT_LIMIT = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScheduleEntry:
+    """This describes a schedule, as `jobs` and `history` show it."""
+
     job_name: str
     schedule_id: str
     active: bool
@@ -122,6 +41,8 @@ class ScheduleEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class JobEntry:
+    """This describes a job, as `jobs` shows it."""
+
     job_name: str
     job_id: int | str
     active: bool
@@ -136,6 +57,8 @@ class JobEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class RunEntry:
+    """This describes a run, as `history` and `status` show it."""
+
     schedule_id: str
     run_id: str | None
     recurring: bool
@@ -154,6 +77,8 @@ class RunEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class History:
+    """This is the result of `history`: one job's recurring schedules and runs, the newest first."""
+
     job_name: str
     job_id: int | str
     active: bool
@@ -168,9 +93,102 @@ class History:
 
 
 class Query(NamedTuple):
+    """This says what `history` is asked for. `since` is in seconds before now."""
+
     limit: int | None
     since: float | None
     show_data: bool
+
+
+class Reading(NamedTuple):
+    """This is the result of reading several jobs: the listing or the error of each, by name."""
+
+    listings: dict[str, Listing]
+    errors: dict[str, Failure]
+    """Why each of the other jobs could not be read."""
+
+    def require_all(self) -> None:
+        """Raise Failure if any of the jobs could not be read."""
+        if unread := list(self.errors):
+            raise Failure(
+                f"These jobs could not be read, and were left as they are: {', '.join(unread)}.",
+                self.errors[unread[0]].explain(),
+            )
+
+
+class JobReader(NamedTuple):
+    """This reads several jobs in parallel, and gives each at most `timeout` seconds."""
+
+    scheduler: Scheduler
+    timer: Timer
+    timeout: float
+
+    def read(self, names: Iterable[str]) -> Reading:
+        """List these jobs."""
+        return Reading(*self.for_each(self.scheduler.list_job, names))
+
+    def one_or_all(self, name: str | None) -> Reading:
+        """List the job `name`, or all jobs if it is None. A failure of a named job is raised."""
+        if name:
+            return Reading({name: self.scheduler.list_job(name)}, {})
+        return self.read(sorted(job.name for job in self.scheduler.jobs()))
+
+    def with_runs(self, listed: Mapping[str, Listing], seconds: float) -> Reading:
+        """Read the states of each job's latest runs, and of all its runs of the last `seconds`."""
+        if not isinstance(scheduler := self.scheduler, FetchesRunsSince):
+            return Reading(dict(listed), {})
+
+        def read(name: str) -> Listing:
+            since = listed[name].now - seconds
+            return scheduler.fetch_runs_since(listed[name], since, latest=_LATEST_RUNS)
+
+        counts = {name: _runs_to_read(listing, seconds) for name, listing in listed.items()}
+        busy = {name: count for name, count in counts.items() if count > _RUNS_PER_TIMEOUT}
+        quiet = [name for name in listed if name not in busy]
+        reading = Reading(*self.for_each(read, quiet))
+        # A busy job gets more time, and is read alone so that its own requests go out together.
+        for name, count in busy.items():
+            longer = self._replace(timeout=self.timeout * count / _RUNS_PER_TIMEOUT)
+            listings, errors = longer.for_each(read, [name])
+            reading.listings.update(listings)
+            reading.errors.update(errors)
+        return reading
+
+    def for_each(
+        self, work: Callable[[str], T], names: Iterable[str]
+    ) -> tuple[dict[str, T], dict[str, Failure]]:
+        """Call `work` with each name. Return its results and its failures, both by name."""
+
+        def result_or_failure(name: str) -> T | Failure:
+            try:
+                with self.timer.at_most(self.timeout):
+                    return work(name)
+            except LoginRefused:
+                raise
+            except Failure as failure:
+                return failure
+            except Overdue as overdue:
+                return Failure(f"It could not be read within {span(self.timeout)}.", overdue.cause)
+
+        wanted = list(dict.fromkeys(names))
+        results: dict[str, T] = {}
+        errors: dict[str, Failure] = {}
+        for name, found in zip(
+            wanted, self.scheduler.in_parallel(result_or_failure, wanted), strict=True
+        ):
+            if isinstance(found, Failure):
+                errors[name] = found
+            else:
+                results[name] = found
+        return results, errors
+
+
+def _runs_to_read(listing: Listing, seconds: float) -> int:
+    """Estimate how many runs and recurring schedules `with_runs` will ask for."""
+    unread = [run for run in listing.runs if run.state is State.NOT_FETCHED]
+    recent = sum(run.order[0] >= listing.now - seconds for run in unread)
+    latest = _LATEST_RUNS * len({run.key for run in unread})
+    return min(recent + latest, len(unread)) + len(listing.recurring)
 
 
 def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
@@ -196,8 +214,8 @@ def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
         ]
         return replace(
             by_name[name],
-            schedules=[_schedule(scheduler, listing.job, each) for each in listing.recurring],
-            pending=[_schedule(scheduler, listing.job, each) for each in pending],
+            schedules=[_schedule_entry(scheduler, listing.job, each) for each in listing.recurring],
+            pending=[_schedule_entry(scheduler, listing.job, each) for each in pending],
         )
 
     read, errors = reader.for_each(with_schedules, listed.listings)
@@ -211,45 +229,51 @@ def jobs(reader: JobReader, *, schedules: bool) -> list[JobEntry]:
 def history(
     scheduler: Scheduler, job_name: str, query: Query, timer: Timer, secrets: Secrets
 ) -> History:
+    """Return the job's recurring schedules, and the runs that the query asks for."""
     listed = scheduler.list_job(job_name)
     earliest = -math.inf if query.since is None else listed.now - query.since
-    limit = query.limit or (_USUAL_LIMIT if query.since is None else None)
+    limit = query.limit or (_DEFAULT_LIMIT if query.since is None else None)
     # One more is read, since a run begins a little after it was asked for.
     count = 1 + sum(run.order[0] >= earliest for run in listed.runs)
     listing = scheduler.fetch_runs(listed, latest=min(count, limit or count), live=False)
-    runs = [r for r in listing.runs if r.state is not State.NOT_FETCHED and r.order[0] >= earliest]
+    fetched = [run for run in listing.runs if run.state is not State.NOT_FETCHED]
+    runs = [run for run in fetched if run.order[0] >= earliest]
     runs = sorted(runs, key=lambda run: run.order, reverse=True)[:limit]
-    reach = runs[-1].order[0] if len(runs) == limit else earliest
-    cut = listing.cut_at is not None and listing.cut_at > reach
+    wanted_back_to = runs[-1].order[0] if len(runs) == limit else earliest
+    cut = listing.cut_at is not None and listing.cut_at > wanted_back_to
     is_whole = len(runs) != limit and _keeps_runs_since(earliest, listing, scheduler)
 
-    def of(run: Run) -> RunEntry:
-        entry = entry_of(_with_error(scheduler, run, timer), secrets)
+    def entry_with_details(run: Run) -> RunEntry:
+        entry = entry_of(_with_log_if_failed(scheduler, run, timer), secrets)
         sources = scheduler.data_sources(listing, run.schedule_id) if query.show_data else []
-        return replace(entry, data=_data(scheduler, sources[0])) if sources else entry
+        return replace(entry, data=_data_text(scheduler, sources[0])) if sources else entry
 
     return History(
         job_name=listing.job.name,
         job_id=listing.job.id,
         active=listing.job.active,
-        schedules=[_schedule(scheduler, listing.job, each) for each in listing.recurring],
-        runs=list(scheduler.in_parallel(of, runs)),
+        schedules=[_schedule_entry(scheduler, listing.job, each) for each in listing.recurring],
+        runs=list(scheduler.in_parallel(entry_with_details, runs)),
         cut=cut,
-        reaches_back_to=stamp(min((r.order[0] for r in runs if r.run_id), default=None)),
+        reaches_back_to=stamp(min((run.order[0] for run in runs if run.run_id), default=None)),
         complete=not cut and (query.since is None or is_whole),
     )
 
 
 def _keeps_runs_since(moment: float, listing: Listing, scheduler: Scheduler) -> bool:
-    """SAP deletes old runs first, so a result from before `moment` vouches for all later ones."""
+    """Return whether the system certainly still has every run since `moment`.
+
+    SAP deletes old runs first, so a result from before `moment` proves that all later ones are
+    there.
+    """
     retention = scheduler.traits.log_retention
     if retention is not None and moment >= listing.now - retention:
         return True
     return any(run.started and run.started < moment for run in listing.runs)
 
 
-def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
-    """A failed run with its log, which some systems keep out of the listing."""
+def _with_log_if_failed(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
+    """Return a failed run with its log, which some systems keep out of the listing."""
     if run.state is State.FAILED:
         with suppress(Failure, Overdue), timer.at_most(_LOG_TIMEOUT):
             return scheduler.with_log(run)
@@ -257,17 +281,19 @@ def _with_error(scheduler: Scheduler, run: Run, timer: Timer) -> Run:
 
 
 def entry_of(run: Run, secrets: Secrets) -> RunEntry:
-    attempt, went_wrong = run.attempt, run.state in (State.FAILED, State.RESULT_UNKNOWN)
-    ours = attempt and f"launch {attempt.launch}, attempt {attempt.number}"
-    silent = run.state in (State.RESULT_UNKNOWN, State.NOT_VISIBLE_YET) and not run.run_id
+    """Describe a run for output, with the secrets hidden in its error."""
+    attempt = run.attempt
+    went_wrong = run.state in (State.FAILED, State.RESULT_UNKNOWN)
+    our_launch = attempt and f"launch {attempt.launch}, attempt {attempt.number}"
+    has_no_log = run.state in (State.RESULT_UNKNOWN, State.NOT_VISIBLE_YET) and not run.run_id
     return RunEntry(
         schedule_id=run.schedule_id,
         run_id=run.run_id,
         recurring=bool(run.recurrence),
         launch_id=attempt.launch if attempt else None,
         attempt=attempt.number if attempt else None,
-        started_by=ours or run.recurrence or run.description,
-        result="no log" if silent else run.state.value,
+        started_by=our_launch or run.recurrence or run.description,
+        result="no log" if has_no_log else run.state.value,
         run_status=run.status,
         run_state=run.detail,
         started_at=stamp(run.started),
@@ -277,7 +303,7 @@ def entry_of(run: Run, secrets: Secrets) -> RunEntry:
     )
 
 
-def _schedule(scheduler: Scheduler, job: Job, schedule: Schedule) -> ScheduleEntry:
+def _schedule_entry(scheduler: Scheduler, job: Job, schedule: Schedule) -> ScheduleEntry:
     return ScheduleEntry(
         job_name=job.name,
         schedule_id=schedule.id,
@@ -285,11 +311,12 @@ def _schedule(scheduler: Scheduler, job: Job, schedule: Schedule) -> ScheduleEnt
         recurrence=schedule.recurrence,
         next_run_at=stamp(schedule.due) if schedule.active else None,
         description=schedule.description,
-        data=_data(scheduler, schedule),
+        data=_data_text(scheduler, schedule),
     )
 
 
-def _data(scheduler: Scheduler, schedule: Schedule) -> str | None:
+def _data_text(scheduler: Scheduler, schedule: Schedule) -> str | None:
+    """Return the schedule's data as JSON text or, if it cannot be parsed, as it is stored."""
     try:
         found = scheduler.data_of(schedule)
     except ValueError:

@@ -1,5 +1,6 @@
-"""The file that `deactivate` saves and `activate` restores from.
+"""This module reads and writes the file that `deactivate` saves and `activate` restores from.
 
+A cut-over is the switching off of recurring schedules, so that an orchestrator can start the jobs.
 Each line is a JSON object with `system`, `job_name` and `switched_off`, as the result of a `run`
 has them, and the schedule's `recurrence`, `description`, `data` (JSON text) and `next_run_at`.
 Release 2.0.0 wrote no `system`, `description` or `data`. A line with `restored` ends a cut-over:
@@ -42,7 +43,7 @@ _APPENDS_ARE_ATOMIC = os.name != "nt"
 
 
 class Saved(NamedTuple):
-    """A schedule that was switched off. `due` is when it would have fired next."""
+    """This names a schedule that was switched off. `due` is when it would have fired next."""
 
     job_name: str
     schedule_id: str
@@ -51,7 +52,7 @@ class Saved(NamedTuple):
 
 @dataclass
 class _CutOver:
-    """The latest cut-over in a file. Its `systems` are empty if release 2.0.0 saved it."""
+    """This is the latest cut-over in a file. Its `systems` are empty if release 2.0.0 saved it."""
 
     schedules: dict[tuple[str, str], Saved] = field(default_factory=dict)
     systems: set[str] = field(default_factory=set)
@@ -60,6 +61,10 @@ class _CutOver:
     """Whether `deactivate --save` wrote any of it. Otherwise it is a command's JSON output."""
 
     def systems_other_than(self, system: str) -> str:
+        """Name the other systems that the file was saved for.
+
+        The text is empty if there are none.
+        """
         return " and ".join(sorted(each for each in self.systems if each.lower() != system.lower()))
 
 
@@ -90,17 +95,19 @@ def note_restored(path: Path | str) -> None:
                 _append(file, {"restored": True}, private=False)
 
 
-class Record:
-    """Adds the schedules of `system` to a file that only its owner can read.
+class SavedFile:
+    """This adds the schedules of `system` to a file that only its owner can read.
 
     The constructor raises Invalid if the file cannot be added to safely, and changes nothing.
     """
 
     def __init__(self, path: Path | str, timer: Timer, system: str) -> None:
-        self._path, self._timer, self._system = _resolved("save", path), timer, system
+        self._path = _resolved("save", path)
+        self._timer = timer
+        self._system = system
         exists = os.access(self._path, os.F_OK)  # `Path.exists` raises in a closed directory.
-        place = self._path if exists else f"{self._path.parent}/."
-        if path == STDIN or not os.access(place, os.W_OK):
+        target = self._path if exists else f"{self._path.parent}/."
+        if path == STDIN or not os.access(target, os.W_OK):
             raise Invalid(save=f"cannot write {path}")
         if exists:
             self._check_existing(path)
@@ -126,6 +133,7 @@ class Record:
             raise Failure(f"Cannot write {self._path} within {span(TIME_LIMIT)}.") from None
 
     def _check_existing(self, path: Path | str) -> None:
+        """Raise Invalid unless the file is empty or is this system's, and can be made private."""
         status = self._path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise Invalid(save=f"{path} is not a regular file")
@@ -148,7 +156,8 @@ class Record:
 
 
 def _read(path: Path | str, timer: Timer, system: str, same_system: bool) -> _CutOver:
-    _resolved("from_file", path)
+    """Return the file's latest cut-over. Raises Invalid if it has none, or is another system's."""
+    _resolved("from_file", path)  # This refuses a path that cannot be used.
     cut_over = _parse("from_file", read_text("from_file", path, timer, megabytes=_SIZE_LIMIT))
     if not cut_over.schedules:
         raise Invalid(from_file=f"{path} names no schedule that was switched off")
@@ -161,6 +170,7 @@ def _read(path: Path | str, timer: Timer, system: str, same_system: bool) -> _Cu
 
 
 def _resolved(field_name: str, path: Path | str) -> Path:
+    """Return the absolute path, without links or a ~. Raises Invalid for the field if it cannot."""
     try:
         return Path(os.path.realpath(Path(path).expanduser()))
     except RuntimeError:
@@ -218,10 +228,12 @@ def _parse(field_name: str, text: str) -> _CutOver:
     cut_over = _CutOver()
     try:
         for document, follows_a_note in _documents(_normalised(text)):
-            if schedules := list(_saved_in(document)):
+            if schedules := list(_schedules_in(document)):
                 if cut_over.is_restored:
                     cut_over = _CutOver()
-                cut_over.schedules |= {(s.job_name, s.schedule_id): s for s in schedules}
+                cut_over.schedules |= {
+                    (each.job_name, each.schedule_id): each for each in schedules
+                }
                 cut_over.has_saved_lines |= "next_run_at" in document
                 if system := document.get("system"):
                     cut_over.systems.add(str(system))
@@ -249,9 +261,11 @@ def _documents(text: str) -> Iterator[tuple[Data, bool]]:
             "move it to a line of its own, or put a space before it to leave it out"
         )
     text = _COMMENT.sub("", text)
-    decoder, position, note_start = json.JSONDecoder(object_pairs_hook=unique), 0, 0
+    decoder = json.JSONDecoder(object_pairs_hook=unique)
+    position = note_start = 0
     while (start := text.find("{", position)) >= 0:
-        follows_a_note = bool(text[note_start:start].rpartition("\n")[2].strip())
+        before_on_its_line = text[note_start:start].rpartition("\n")[2]
+        follows_a_note = bool(before_on_its_line.strip())
         try:
             document, position = decoder.raw_decode(text, start)
         except RecursionError:
@@ -261,13 +275,14 @@ def _documents(text: str) -> Iterator[tuple[Data, bool]]:
                 raise ValueError(syntax_error(error)) from None
             position = start + 1
         else:
-            _check_note(text, note_start, start)
+            _refuse_schedule_in_note(text, note_start, start)
             note_start = position
             yield document, follows_a_note
-    _check_note(text, note_start, len(text))
+    _refuse_schedule_in_note(text, note_start, len(text))
 
 
-def _check_note(text: str, start: int, end: int) -> None:
+def _refuse_schedule_in_note(text: str, start: int, end: int) -> None:
+    """Raise ValueError if this text between two JSON objects looks like a damaged schedule."""
     if key := _SAVED_KEY.search(text, start, end):
         raise ValueError(
             f"has a schedule in line {_line_number(key)} that is not valid JSON; "
@@ -279,20 +294,20 @@ def _line_number(found: re.Match[str]) -> int:
     return found.string.count("\n", 0, found.start()) + 1
 
 
-def _saved_in(document: Any) -> Iterator[Saved]:
+def _schedules_in(document: Any) -> Iterator[Saved]:
+    """Yield the schedules that one JSON object says were, or may have been, switched off."""
     match document:
         case {"dry_run": True}:
             pass
         case {"job_name": str(job_name), "switched_off": list(ids)}:
-            due = document.get("next_run_at")
-            due = (
-                datetime.fromisoformat(str(due).replace("Z", "+00:00")).timestamp() if due else None
-            )
-            # The JSON of a `deactivate` that stopped halfway lists apart what may be off.
+            due = None
+            if next_run_at := document.get("next_run_at"):
+                due = datetime.fromisoformat(str(next_run_at).replace("Z", "+00:00")).timestamp()
+            # The JSON of a `deactivate` that stopped halfway also has those that may be off.
             for id in [*ids, *(document.get("in_doubt") or ())]:
                 yield Saved(job_name, check_name(str(id).strip()), due)
         case {"switched_off": ids} if ids:
             raise ValueError("has a line whose job name or list of schedule ids is damaged")
         case {"jobs": list(jobs)}:  # What `deactivate --json` prints.
             for job in jobs:
-                yield from _saved_in(job)
+                yield from _schedules_in(job)

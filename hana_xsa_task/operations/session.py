@@ -1,4 +1,4 @@
-"""What `connect()` returns: the operations, on one connection."""
+"""This module has `Session`, which `connect()` returns and the operator's commands call."""
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -25,13 +25,14 @@ from .status import JobStatus, Query, status
 
 T = TypeVar("T")
 
-_OF_A_TRIAL = {*Connection.model_fields, "job_user", "start_timeout", "stale_after"}
+_TRIAL_LAUNCH_FIELDS = {*Connection.model_fields, "job_user", "start_timeout", "stale_after"}
 
 
 class Session:
-    """Each method returns data, or raises Invalid for bad input and Failure for other trouble.
+    """A session offers every operation other than a launch, on one connection to a system.
 
-    Use it from one thread, and as a context manager to close its connections.
+    Each method returns data, or raises Invalid for bad input and Failure for other trouble. Use the
+    session from one thread, and as a context manager to close its connections.
     """
 
     def __init__(
@@ -69,8 +70,10 @@ class Session:
             # This raises Invalid for whatever a start lacks, before the first change.
             self._scheduler.prepare(DataRequest())
         checker = Checker(self._scheduler, self._timer)
-        launch = partial(self._trial, job_name) if run else None
-        return self._safely(lambda: checker.check(job_name, write=write or run, launch=launch))
+        launch = partial(self._trial_launch, job_name) if run else None
+        return self._hiding_secrets(
+            lambda: checker.check(job_name, write=write or run, launch=launch)
+        )
 
     def status(
         self,
@@ -81,14 +84,14 @@ class Session:
         from_file: Path | str | None = None,
         same_system: bool = False,
     ) -> list[JobStatus]:
-        """Return how these jobs stand, or all but those to `ignore`.
+        """Return the status of these jobs or, if none is named, of all but those to `ignore`.
 
         Every run within `since` counts. With `expect`, each named job must have succeeded within
-        that time. `from_file` is the file of a cut-over, which says whose cron must be off.
+        that time. `from_file` is the file of a cut-over, whose jobs must not be on cron.
         """
-        names = [_parsed(_name, job_name=name) for name in job_names]
+        names = [_parsed(_clean_name, job_name=name) for name in job_names]
         ignore = [ignore] if isinstance(ignore, str) else ignore
-        ignored = [_parsed(_name, ignore=name) for name in ignore]
+        ignored = [_parsed(_clean_name, ignore=name) for name in ignore]
         if expect is not None and not names:
             raise Invalid(job_name=f"is required with {ref('expect')}")
         for name in {name.casefold() for name in names} & {name.casefold() for name in ignored}:
@@ -105,11 +108,11 @@ class Session:
                 from_file, self._timer, self.system, same_system=same_system
             )
             query = query._replace(cut_over=sorted({each.job_name for each in saved}))
-        return self._safely(lambda: status(self._reader, query, self._fields, self._log))
+        return self._hiding_secrets(lambda: status(self._reader, query, self._fields, self._log))
 
     def jobs(self, *, schedules: bool = False) -> list[listings.JobEntry]:
-        """Every job; with `schedules`, also its recurring and pending schedules and their data."""
-        return self._safely(lambda: listings.jobs(self._reader, schedules=schedules))
+        """Return every job and, with `schedules`, its recurring and pending schedules."""
+        return self._hiding_secrets(lambda: listings.jobs(self._reader, schedules=schedules))
 
     def history(
         self,
@@ -119,15 +122,17 @@ class Session:
         since: str | timedelta | None = None,
         show_data: bool = False,
     ) -> listings.History:
-        """A job's latest runs, newest first: 20 of them, or all `since` that long ago."""
-        job_name = _parsed(_name, job_name=job_name)
+        """Return a job's runs, newest first: the latest 20, or all that are within `since`."""
+        job_name = _parsed(_clean_name, job_name=job_name)
         query = listings.Query(
             limit=None if limit is None else _parsed(parse_count, limit=limit),
             since=None if since is None else _parsed(parse_window, since=since),
             show_data=show_data,
         )
-        parts = self._timer, self._log.secrets
-        return self._safely(lambda: listings.history(self._scheduler, job_name, query, *parts))
+        secrets = self._log.secrets
+        return self._hiding_secrets(
+            lambda: listings.history(self._scheduler, job_name, query, self._timer, secrets)
+        )
 
     def deactivate(
         self,
@@ -144,8 +149,8 @@ class Session:
         can_switch = isinstance(self._scheduler, SwitchesSchedules)
         if all and can_switch and save is None and not dry_run:
             raise Invalid(save=f"is required with {ref('all')}, since that file is the way back")
-        saved = None if save is None else saved_file.Record(save, self._timer, self.system)
-        return self._safely(
+        saved = None if save is None else saved_file.SavedFile(save, self._timer, self.system)
+        return self._hiding_secrets(
             lambda: changes.deactivate(self._reader, name, schedule_ids, saved, dry_run)
         )
 
@@ -171,8 +176,12 @@ class Session:
             missing = "schedule_ids" if job_name else "job_name"
             raise Invalid(**{missing: f"is required, unless you give {ref('from_file')}"})
         dry_run |= self._fields.dry_run
-        how = {"strict": from_file is None, "run_overdue": run_overdue, "dry_run": dry_run}
-        done = self._safely(lambda: changes.activate(self._reader, wanted, **how))
+        strict = from_file is None
+        done = self._hiding_secrets(
+            lambda: changes.activate(
+                self._reader, wanted, strict=strict, run_overdue=run_overdue, dry_run=dry_run
+            )
+        )
         # A schedule that a deployment has replaced can never be restored, and must not keep the
         # cut-over open for good. If none exists, the file may be that of another system.
         is_complete = done.activated and len(done.activated) + len(done.missing) == len(wanted)
@@ -189,15 +198,17 @@ class Session:
         dry_run: bool = False,
         on_progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> changes.Pruning:
-        """Delete this tool's own finished schedules of that age."""
+        """Delete this tool's own finished schedules that are older than `older_than`."""
         name = changes.one_job_or_all(_optional_name(job_name), all)
         age = _parsed(parse_age, older_than=older_than)
         dry_run |= self._fields.dry_run
-        return self._safely(lambda: changes.prune(self._reader, name, age, dry_run, on_progress))
+        return self._hiding_secrets(
+            lambda: changes.prune(self._reader, name, age, dry_run, on_progress)
+        )
 
-    def _trial(self, job_name: str | None) -> Result:
-        """An ordinary launch, with no data, of a job that is not busy."""
-        given = {name: value for name, value in self._fields if name in _OF_A_TRIAL}
+    def _trial_launch(self, job_name: str | None) -> Result:
+        """Launch the job for `check`, in the ordinary way and with no data, unless it is busy."""
+        given = {name: value for name, value in self._fields if name in _TRIAL_LAUNCH_FIELDS}
         given |= {"job_name": job_name or "", "if_running": "fail"}
         if self._scheduler.traits.needs_a_data_source:
             given["data"] = "{}"
@@ -208,8 +219,8 @@ class Session:
         finally:
             self._timer.restart()
 
-    def _safely(self, work: Callable[[], T]) -> T:
-        """Neither a result nor an error may hold a secret that the server has echoed."""
+    def _hiding_secrets(self, work: Callable[[], T]) -> T:
+        """Call `work`, and hide in its result or Failure any secret that the server echoed."""
         hide = self._log.secrets.hide_in
         try:
             result: T = hide(work(), self._log.readable)
@@ -219,7 +230,7 @@ class Session:
         return result
 
 
-def _name(given: object) -> str:
+def _clean_name(given: object) -> str:
     """Clean a job's name as the field `job_name` does."""
     if not (name := check_name(str(given).strip())):
         raise ValueError("is empty")
@@ -227,10 +238,11 @@ def _name(given: object) -> str:
 
 
 def _optional_name(job_name: str | None) -> str | None:
-    return _parsed(_name, job_name=job_name) if job_name else None
+    return _parsed(_clean_name, job_name=job_name) if job_name else None
 
 
 def _parsed(parse: Callable[[object], T], **given: object) -> T:
+    """Parse the value of the one keyword argument. A ValueError becomes Invalid under its name."""
     [(name, value)] = given.items()
     try:
         return parse(value)

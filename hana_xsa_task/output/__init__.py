@@ -1,1 +1,1 @@
-"""What a user reads: reports, tables and diagnostics, with secrets hidden."""
+"""This package lays out and writes what a user reads: reports, tables and JSON."""

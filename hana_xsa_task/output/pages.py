@@ -1,4 +1,8 @@
-"""The results of operations as pages."""
+"""This module turns the result of each operation into a `Page`: lines, JSON and an exit code.
+
+The function for each operation comes first, then the parts of the pages, and last the layout of
+tables and wrapped text.
+"""
 
 import os
 import shutil
@@ -15,18 +19,22 @@ from ..text import bar, excerpt, printable, span
 from .report import Page
 
 NEEDS_ATTENTION = 3
-_BAR = 10
+"""This is the exit code of `check` and `status` when somebody must act."""
+_BAR_WIDTH = 10
 _MOST_RUNS_NAMED = 3
+_GAP, _INDENT = "  ", "    "
 
 
 def check(report: CheckReport) -> Page:
+    """Return the page of `check`. Its JSON leaves out the causes, which may hold names."""
     failed = [each.name for each in report.checks if each.result == "fails"]
 
     def lines() -> Iterator[str]:
         for each in report.checks:
-            head = f"{each.result:10}{each.name:15}"
-            yield from wrapped(head + each.detail, below=" " * len(head))
-            yield from wrapped(report.causes.get(each.name, ""), " " * len(head), " " * len(head))
+            label = f"{each.result:10}{each.name:15}"
+            indent = " " * len(label)
+            yield from wrapped(label + each.detail, below=indent)
+            yield from wrapped(report.causes.get(each.name, ""), indent, indent)
 
     return Page(
         exit_code=NEEDS_ATTENTION if failed else 0,
@@ -37,11 +45,13 @@ def check(report: CheckReport) -> Page:
 
 
 def status(found: Sequence[JobStatus]) -> Page:
+    """Return the page of `status`: a table of the jobs, and then what is wrong with each."""
+
     def lines() -> Iterator[str]:
-        rows = [row for job in found for row in _rows(job)]
+        rows = [row for job in found for row in _status_rows(job)]
         yield from table(["JOB", "ATTENTION", "LAST RESULT", "NOW"], rows)
         for job in found:
-            yield from _details(job)
+            yield from _status_details(job)
 
     count = sum(bool(job.attention) for job in found)
     return Page(
@@ -53,21 +63,23 @@ def status(found: Sequence[JobStatus]) -> Page:
 
 
 def jobs(found: Sequence[JobEntry], *, schedules: bool) -> Page:
+    """Return the page of `jobs`. It exits 1 if the schedules of any job could not be read."""
+    unread = [job for job in found if job.error]
+
     def lines() -> Iterator[str]:
-        rows = [
-            [j.job_name, j.job_id != j.job_name and j.job_id, _yes(j.active), j.description]
-            for j in found
-        ]
+        rows = []
+        for job in found:
+            job_id = None if job.job_id == job.job_name else job.job_id
+            rows.append([job.job_name, job_id, _yes_or_no(job.active), job.description])
         yield from table(["JOB", "ID", "ACTIVE", "DESCRIPTION"], rows)
         if schedules:
             listed = [
                 each for job in found for each in (*(job.schedules or ()), *(job.pending or ()))
             ]
-            yield from _schedules(listed)
+            yield from _schedule_table(listed)
         for job in unread:
             yield from wrapped(f"{job.job_name}: {job.error}")
 
-    unread = [job for job in found if job.error]
     names = ", ".join(job.job_name for job in unread)
     return Page(
         exit_code=int(bool(unread)),
@@ -78,10 +90,12 @@ def jobs(found: Sequence[JobEntry], *, schedules: bool) -> Page:
 
 
 def history(found: History) -> Page:
+    """Return the page of `history`: the job's recurring schedules, and then its runs."""
+
     def lines() -> Iterator[str]:
         yield f"History of {found.job_name}" + ("." if found.active else ", which is inactive.")
-        yield from _schedules(found.schedules, from_column=1)
-        yield from _runs(found.runs)
+        yield from _schedule_table(found.schedules, from_column=1)
+        yield from _run_table(found.runs)
         if not found.complete:
             oldest = found.reaches_back_to
             reach = f"Results reach back only to {oldest}" if oldest else "There are no results"
@@ -93,6 +107,7 @@ def history(found: History) -> Page:
 
 
 def deactivation(done: Deactivation) -> Page:
+    """Return the page of `deactivate`."""
     verb = "Would switch off" if done.dry_run else "Switched off"
     lines = [
         f"{verb} schedule {id} of {job.job_name}." for job in done.jobs for id in job.switched_off
@@ -103,46 +118,63 @@ def deactivation(done: Deactivation) -> Page:
         for id in job.in_doubt
     ]
     off = sum(len(job.already_off) for job in done.jobs)
-    return _page(done, [*lines, f"{verb} {len(done.deactivated)} in all; already off: {off}."])
+    return _change_page(
+        done, [*lines, f"{verb} {len(done.deactivated)} in all; already off: {off}."]
+    )
 
 
 def activation(done: Activation) -> Page:
+    """Return the page of `activate`."""
     verb = "Would switch on" if done.dry_run else "Switched on"
     lines = [
         f"{'Already on:' if id in done.already_on else verb} schedule {id}."
         for id in done.activated
     ]
     lines += [f"May or may not have switched on schedule {id}." for id in done.in_doubt]
-    return _page(done, lines)
+    return _change_page(done, lines)
 
 
 def pruning(done: Pruning) -> Page:
+    """Return the page of `prune`. Only a dry run names each schedule."""
     lines = [f"Would delete schedule {id}." for id in done.deleted if done.dry_run]
     verb = "Would delete" if done.dry_run else "Deleted"
-    kept = (
-        f" Kept {done.kept} that ended too recently or with no known result, or that follow such "
-        "an attempt."
-    ) * bool(done.kept)
-    return _page(done, [*lines, f"{verb} {len(done.deleted)} of this tool's schedules.{kept}"])
+    summary = f"{verb} {len(done.deleted)} of this tool's schedules."
+    if done.kept:
+        summary += (
+            f" Kept {done.kept} that ended too recently or with no known result, or that follow "
+            "such an attempt."
+        )
+    return _change_page(done, [*lines, summary])
 
 
-def _page(done: Change, lines: Sequence[str]) -> Page:
-    document = {key: value for key, value in vars(done).items() if key != "error"}
-    code, error = int(bool(done.error)), done.error or ""
-    return Page(exit_code=code, status_description=error, document=document, lines=lines)
+def _change_page(done: Change, lines: Sequence[str]) -> Page:
+    """Return the page of a command that changes schedules. It exits 1 if it stopped halfway."""
+    return Page(
+        exit_code=1 if done.error else 0,
+        status_description=done.error or "",
+        document={key: value for key, value in vars(done).items() if key != "error"},
+        lines=lines,
+    )
 
 
-def _rows(job: JobStatus) -> Iterator[list[str]]:
-    """The job's row, and one for each key that needs attention, with the id to watch."""
-    yield [job.job_name, ",".join(job.attention), "" if job.error else _latest(job), _now(job)]
-    for key in (key for key in job.keys.values() if key.attention):
+def _status_rows(job: JobStatus) -> Iterator[list[str]]:
+    """Yield the job's row, and one with an id to watch for each overlap key needing attention."""
+    yield [
+        job.job_name,
+        ",".join(job.attention),
+        "" if job.error else _last_result_cell(job),
+        _now_cell(job),
+    ]
+    for key in job.keys.values():
+        if not key.attention:
+            continue
         run = key.unresolved[0] if key.unresolved else key.running[0]
-        launch = run.launch_id
+        launch = run.launch_id  # One that begins with ~ is a digest, which nobody could type.
         id = launch if launch and not launch.startswith("~") else run.schedule_id
-        yield [f"  {id}", ",".join(key.attention), _latest(key), _now(key)]
+        yield [f"  {id}", ",".join(key.attention), _last_result_cell(key), _now_cell(key)]
 
 
-def _details(job: JobStatus) -> Iterator[str]:
+def _status_details(job: JobStatus) -> Iterator[str]:
     """Say below the table what is wrong with a job, and which command to type next."""
     notes = [
         f"{run.result}: {run.started_by or run.schedule_id}"
@@ -161,32 +193,47 @@ def _details(job: JobStatus) -> Iterator[str]:
         yield f"  Next: {job.command}"  # On one line, however long, so that it can be pasted.
 
 
-def _latest(job: Summary) -> str:
-    ago = "" if job.latest_age is None else f" {span(round(job.latest_age)).split()[0]} ago"
-    return f"{job.latest.result}{ago}" if job.latest else "no run"
+def _last_result_cell(job: Summary) -> str:
+    """Return the last result and its age in one unit, as in `failed 2h ago`."""
+    if not job.latest:
+        return "no run"
+    if job.latest_age is None:
+        return job.latest.result
+    age = span(round(job.latest_age)).split()[0]
+    return f"{job.latest.result} {age} ago"
 
 
-def _now(job: Summary) -> str:
-    parts = [f"{job.waiting} waiting"] * bool(job.waiting)
-    if run := max(job.running, key=lambda each: each.seconds, default=None):
-        usual = "" if job.usual_duration is None else f" of {span(job.usual_duration)}"
-        doing = (
-            f"due {span(run.seconds)}"
-            if run.state == "pending"
-            else f"runs {span(run.seconds)}{usual}"
-        )
-        parts.insert(0, doing + f" +{len(job.running) - 1}" * bool(job.running[1:]))
+def _now_cell(job: Summary) -> str:
+    """Describe the oldest live run and count the others, as in `runs 5m of 8m +1, 2 waiting`."""
+    parts = []
+    if job.running:
+        run = max(job.running, key=lambda each: each.seconds)
+        if run.state == "pending":
+            doing = f"due {span(run.seconds)}"
+        elif job.usual_duration is None:
+            doing = f"runs {span(run.seconds)}"
+        else:
+            doing = f"runs {span(run.seconds)} of {span(job.usual_duration)}"
+        others = len(job.running) - 1
+        parts.append(f"{doing} +{others}" if others else doing)
+    if job.waiting:
+        parts.append(f"{job.waiting} waiting")
     return ", ".join(parts)
 
 
-def _schedules(schedules: Sequence[ScheduleEntry], from_column: int = 0) -> Iterator[str]:
+def _schedule_table(schedules: Sequence[ScheduleEntry], from_column: int = 0) -> Iterator[str]:
+    """Yield a table of the schedules, without the columns before `from_column`."""
     header = ["JOB", "SCHEDULE", "ACTIVE", "WHEN", "NEXT RUN", "DESCRIPTION", "DATA"]
     rows = [
-        list(
-            (
-                vars(each) | {"active": _yes(each.active), "recurrence": each.recurrence or "once"}
-            ).values()
-        )
+        [
+            each.job_name,
+            each.schedule_id,
+            _yes_or_no(each.active),
+            each.recurrence or "once",
+            each.next_run_at,
+            each.description,
+            each.data,
+        ]
         for each in schedules
     ]
     yield ""
@@ -196,58 +243,65 @@ def _schedules(schedules: Sequence[ScheduleEntry], from_column: int = 0) -> Iter
         yield "No recurring schedules."
 
 
-def _runs(runs: Sequence[RunEntry]) -> Iterator[str]:
+def _run_table(runs: Sequence[RunEntry]) -> Iterator[str]:
+    """Yield a table of the runs, with a bar that compares their durations."""
     longest = max((run.duration or 0 for run in runs), default=0) or 1
     header = ["STARTED", "RESULT", "TOOK", "", "ID TO WATCH", "STARTED BY", "ERROR"]
-    header += ["DATA"] * any(run.data for run in runs)
+    if any(run.data for run in runs):
+        header.append("DATA")
     rows = []
     for run in runs:
         took = run.duration
-        duration = [None, None] if took is None else [span(took), bar(took / longest, _BAR)]
-        origin, error = excerpt(run.started_by, 60), excerpt(run.error or "", 100)
-        key = run.run_id if run.recurring else run.schedule_id
-        rows.append(
-            [run.started_at, run.result, *duration, key, origin, error, run.data][: len(header)]
-        )
+        duration = [None, None] if took is None else [span(took), bar(took / longest, _BAR_WIDTH)]
+        started_by = excerpt(run.started_by, 60)
+        error = excerpt(run.error or "", 100)
+        id_to_watch = run.run_id if run.recurring else run.schedule_id
+        row = [run.started_at, run.result, *duration, id_to_watch, started_by, error, run.data]
+        rows.append(row[: len(header)])
     yield ""
     yield from table(header, rows) if rows else ["No runs."]
 
 
-def _yes(value: bool) -> str:
+def _yes_or_no(value: bool) -> str:
     return "yes" if value else "no"
 
 
-_GAP, _INDENT = "  ", "    "
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    """Columns that do not fit go below their row, so that no id or name is ever cut.
+    """Yield the lines of a table that fits the terminal.
 
-    One without a header is an ornament, and is then left out.
+    Columns that do not fit go below their row, so that no id or name is ever cut. A column
+    without a heading is only decoration, and is left out if the table is too wide.
     """
     cells = [[printable(str(cell or "")).expandtabs(1) for cell in row] for row in [header, *rows]]
-    widths, room = [max(map(len, column)) for column in zip(*cells, strict=True)], width()
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    room = width()
     shown = list(range(len(header)))
     if sum(widths) + len(_GAP) * (len(widths) - 1) > room:
         shown = [column for column in shown if header[column]]
     ends = accumulate(widths[column] + len(_GAP) for column in shown)
     fitting = max(sum(end - len(_GAP) <= room for end in ends), 1)
+    in_line, below = shown[:fitting], shown[fitting:]
     for row in cells:
-        yield _GAP.join(row[column].ljust(widths[column]) for column in shown[:fitting]).rstrip()
-        for column in shown[fitting:] if row is not cells[0] else ():
+        yield _GAP.join(row[column].ljust(widths[column]) for column in in_line).rstrip()
+        if row is cells[0]:  # A cell that goes below its row brings its heading with it.
+            continue
+        for column in below:
             if row[column]:
-                yield from wrapped(
-                    f"{header[column].lower()}: {row[column]}", _INDENT, _INDENT + _GAP
-                )
+                text = f"{header[column].lower()}: {row[column]}"
+                yield from wrapped(text, _INDENT, _INDENT + _GAP)
 
 
 def wrapped(text: str, indent: str = "", below: str = "") -> list[str]:
+    """Wrap the text to the terminal. `indent` begins the first line, and `below` all others."""
     return textwrap.wrap(
         text, width(), initial_indent=indent, subsequent_indent=below, break_on_hyphens=False
     )
 
 
 def width() -> int:
-    """A pipe has no width, so each row stays on one line for programs such as grep."""
+    """Return how many characters fit on a line.
+
+    A pipe has no limit, so that each row stays on one line for programs such as grep.
+    """
     limited = os.environ.get("COLUMNS") or (sys.stdout and sys.stdout.isatty())
     return max(shutil.get_terminal_size().columns, 40) if limited else sys.maxsize

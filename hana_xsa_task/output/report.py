@@ -1,4 +1,9 @@
-"""A launch or a page as plain lines, for people and for an agent's task output."""
+"""This module prints the answer of a command, as plain lines or as JSON.
+
+The answer of a launch is a `Result`, and that of any other command is a `Page`. `Report` prints
+either as plain lines, which suit an agent's task output. `cli/display.py` has the variants for a
+terminal and for --json.
+"""
 
 import json
 import re
@@ -11,10 +16,15 @@ from ..model.result import Event, LogLine, Result
 from ..text import printable
 from .streams import write, write_pieces
 
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
-    """`lines` may be lazy, so that nobody lays out a table that is not shown."""
+    """A page is the answer of an operator's command, as `lines` and as a JSON `document`.
+
+    `lines` may be lazy, so that a table which is not shown is never laid out.
+    """
 
     exit_code: int = 0
     status_description: str = ""
@@ -22,13 +32,14 @@ class Page:
     lines: Iterable[str] = ()
 
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
-
-
 class Report:
-    """Standard output gets the steps, the run's log and, last, the verdict."""
+    """A report prints the events, the run's log and, last, the verdict to standard output.
+
+    Diagnostics go to standard error.
+    """
 
     def event(self, event: Event) -> None:
+        """Print an event of a launch as it happens."""
         if event.kind != "warning":  # Warnings are among the diagnostics.
             self.line(event.message)
 
@@ -39,6 +50,7 @@ class Report:
         write(sys.stderr, printable(text) + "\n")
 
     def answer(self, answer: Result | Page) -> None:
+        """Print the final answer of the command."""
         lines = answer.lines if isinstance(answer, Page) else dashboard(answer)
         write_pieces(sys.stdout, (printable(line) + "\n" for line in lines))
         if isinstance(answer, Result):
@@ -47,14 +59,17 @@ class Report:
             self.diagnostic(answer.status_description)
 
     def verdict(self, result: Result) -> None:
+        """Print the last line of a launch."""
         self.line(verdict(result))
 
 
 def verdict(result: Result) -> str:
+    """Return the last line of a launch: its outcome, its exit code and what happened."""
     return f"{result.outcome} (exit {result.exit_code}): {result.status_description}"
 
 
 def dashboard(result: Result) -> Iterator[str]:
+    """Yield what SAP's dashboard shows of the run, and its log. Without a run, yield nothing."""
     if not result.run_id:
         return
     facts = {
@@ -79,26 +94,30 @@ def dashboard(result: Result) -> Iterator[str]:
 
 
 def _log_lines(entry: LogLine) -> Iterator[str]:
-    """Always indented, so that no line of a log can pass for one of ours."""
-    head = [str(part) for part in (entry.time, entry.type, entry.code) if part not in (None, "")]
+    """Yield the lines of a log entry, all indented so that none can be taken for one of ours."""
+    prefix = [str(part) for part in (entry.time, entry.type, entry.code) if part not in (None, "")]
     lines = (found[0].rstrip("\r\n") for found in _LINE.finditer(entry.text))
-    yield "  " + "  ".join([*head, next(lines, "")]).rstrip()
-    yield from (f"{'    ' if head else '  '}{line}" for line in lines)
+    yield "  " + "  ".join([*prefix, next(lines, "")]).rstrip()
+    indent = "    " if prefix else "  "
+    yield from (indent + line for line in lines)
 
 
 def json_pieces(answer: Result | Page) -> Iterator[str]:
-    """One line of JSON, in pieces: there may be no memory for another copy of a huge log."""
+    """Yield the answer as one line of JSON.
+
+    It comes in pieces, because there may be no memory for another copy of a huge log.
+    """
     if isinstance(answer, Result):
         document = json.loads(replace(answer, log=()).to_json()) | {"log": answer.log}
     else:
-        head = {"status_description": answer.status_description} if answer.exit_code else {}
-        document = {"exit_code": answer.exit_code, **head, **answer.document}
+        description = {"status_description": answer.status_description} if answer.exit_code else {}
+        document = {"exit_code": answer.exit_code, **description, **answer.document}
     yield from json.JSONEncoder(default=vars).iterencode(document)
     yield "\n"
 
 
 def json_text(result: Result | Page) -> str:
-    """The whole document or, if there is no memory for that, all but the log."""
+    """Return the answer as JSON text, without the job's log if there is no memory for that."""
     if isinstance(result, Page):
         return "".join(json_pieces(result)).rstrip()
     try:

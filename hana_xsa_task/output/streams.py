@@ -1,4 +1,9 @@
-"""Writing to standard output and standard error, without ever waiting for their readers."""
+"""This module writes to standard output and standard error without waiting for their readers.
+
+A reader that is slow or stuck must not delay a launch. So `write` hands its text to a thread, of
+which each file has one, and a command calls `wait_for_readers` before it exits. `Worker`, the queue
+behind that, also serves other output that may hang.
+"""
 
 import io
 import os
@@ -13,12 +18,63 @@ from typing import Any, TextIO
 from ..timing.timer import SLICE
 
 _BACKLOG = 10_000
+_GRACE = 0.75  # With the time that a launch takes to stop, this stays within the promised 5 s.
+_CHUNK = 4096
+_PAUSE_WHEN_FULL = 0.01
+
+_writers: dict[tuple[int, int], "_Writer"] = {}  # By the device and inode of the file.
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """Queue the text for the stream, and return at once."""
+    write_pieces(stream, [text])
+
+
+def write_pieces(stream: TextIO | None, pieces: Iterable[str]) -> None:
+    """Queue the pieces for the stream, and return at once.
+
+    Each piece is produced only when the reader has taken the one before it. A stream with no file
+    behind it is written to directly.
+    """
+    if stream is None:
+        return
+    if writer := _writer_for(stream):
+        writer.submit(lambda: writer.copy(pieces, stream))
+        return
+    with _never_failing(stream):
+        for piece in pieces:
+            stream.write(piece.encode(errors="backslashreplace").decode())
+        stream.flush()
+
+
+def is_behind() -> bool:
+    """Return whether anything is still waiting to be written."""
+    return bool(_busy_writers())
+
+
+def wait_for_readers(timeout: float = 0, hurry: Callable[[], bool] = lambda: False) -> None:
+    """Wait until all output has been written.
+
+    It gives up when no reader has taken anything for `timeout` seconds, or shortly after `hurry()`
+    has become true.
+    """
+    began = last_unhurried = time.monotonic()
+    while busy := _busy_writers():
+        now = time.monotonic()
+        if not hurry():
+            last_unhurried = now
+        last_progress = max(began, *(writer.last_progress for writer in busy))
+        give_up_at = min(last_progress + max(timeout, _GRACE), last_unhurried + _GRACE)
+        if give_up_at <= now:
+            return
+        busy[0].idle.wait(min(give_up_at - now, SLICE))
 
 
 class Worker:
-    """Does jobs in order, on a thread that does not keep the process alive.
+    """A worker calls the functions that it is given, its jobs, in order and on a thread of its own.
 
-    A job's error is ignored. Behind a job that is stuck, only the newest jobs are kept.
+    The thread does not keep the process alive, and a job's error is ignored. If too many jobs pile
+    up behind one that is stuck, the oldest are dropped. `idle` is set while there is nothing to do.
     """
 
     def __init__(self) -> None:
@@ -31,7 +87,8 @@ class Worker:
             self._thread.start()
 
     def submit(self, job: Callable[[], object]) -> None:
-        # Where no thread can be had, no request can be sent either: only the verdict is left.
+        """Queue the job and return at once. If the thread could not be started, do the job now."""
+        # Without threads no request can be sent either, so this can delay only the verdict.
         if not self._thread.is_alive():
             with suppress(Exception):
                 job()
@@ -52,13 +109,8 @@ class Worker:
                 job()
 
 
-_GRACE = 0.75  # With the time that a launch takes to stop, this stays within the promised 5 s.
-_CHUNK = 4096
-_PAUSE_WHEN_FULL = 0.01
-
-
 class _BlockingFile(io.RawIOBase):
-    """A file descriptor whose writes wait for room, even if it is in non-blocking mode.
+    """This wraps a file descriptor so that writes wait for room, even in non-blocking mode.
 
     The mode is left as it is, because the process that set it shares it with us.
     """
@@ -76,12 +128,13 @@ class _BlockingFile(io.RawIOBase):
 
 
 class _Writer(Worker):
-    """Writes to one file, pipe or terminal. Two streams that share it keep their order."""
+    """This writes to one file, pipe or terminal. Two streams that share it keep their order."""
 
     last_progress = 0.0
 
     def copy(self, pieces: Iterable[str], stream: TextIO) -> None:
-        # Python flushes `stream` as it exits, and would wait for a write that is stuck in it.
+        """Write the pieces to the file behind `stream`, and note the time of each step forward."""
+        # This bypasses `stream`: Python flushes that as it exits, and would wait for a stuck write.
         with (
             _never_failing(stream),
             io.TextIOWrapper(
@@ -96,51 +149,12 @@ class _Writer(Worker):
                     self.last_progress = time.monotonic()
 
 
-_writers: dict[tuple[int, int], _Writer] = {}
-
-
-def write(stream: TextIO | None, text: str) -> None:
-    write_pieces(stream, [text])
-
-
-def write_pieces(stream: TextIO | None, pieces: Iterable[str]) -> None:
-    """Return at once. Each piece is made only when the reader has taken the one before it."""
-    if stream is None:
-        return
-    if writer := _writer(stream):
-        writer.submit(lambda: writer.copy(pieces, stream))
-        return
-    with _never_failing(stream):
-        for piece in pieces:
-            stream.write(piece.encode(errors="backslashreplace").decode())
-        stream.flush()
-
-
-def is_behind() -> bool:
-    """Whether anything is still waiting to be written."""
-    return bool(_busy())
-
-
-def wait_for_readers(timeout: float = 0, hurry: Callable[[], bool] = lambda: False) -> None:
-    """Wait until all is written, no reader has taken anything for `timeout` seconds, or a short
-    grace has passed since `hurry()` came true."""
-    began = unhurried = time.monotonic()
-    while busy := _busy():
-        now = time.monotonic()
-        if not hurry():
-            unhurried = now
-        progress = max(began, *(writer.last_progress for writer in busy))
-        if (left := min(progress + max(timeout, _GRACE), unhurried + _GRACE) - now) <= 0:
-            return
-        busy[0].idle.wait(min(left, SLICE))
-
-
-def _busy() -> list[_Writer]:
+def _busy_writers() -> list[_Writer]:
     return [writer for writer in list(_writers.values()) if not writer.idle.is_set()]
 
 
-def _writer(stream: TextIO) -> _Writer | None:
-    """None for a stream that has no file behind it."""
+def _writer_for(stream: TextIO) -> _Writer | None:
+    """Return the writer of the file behind the stream, or None if there is no such file."""
     try:
         status = os.fstat(stream.fileno())
     except (AttributeError, OSError, ValueError):
@@ -151,6 +165,7 @@ def _writer(stream: TextIO) -> _Writer | None:
 
 @contextmanager
 def _never_failing(stream: TextIO) -> Iterator[None]:
+    """Swallow any error in writing to `stream`, and mention it on standard error if possible."""
     try:
         yield
     except BrokenPipeError:
