@@ -1,4 +1,4 @@
-"""An Airflow Connection as fields. They hold its secrets, and are never stored."""
+"""This module turns an Airflow Connection into fields. They hold secrets, and are never stored."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,11 @@ _IN_EXTRA = {*Connection.model_fields, "job_user"} - {"as_json", "log_level"}
 
 
 def fields_of(connection: Any, given: Mapping[str, Any]) -> Fields:
-    """What the task has `given` beats the Connection's extra."""
+    """Return the fields of a launch, from the Connection and from what the task has `given`.
+
+    The task's values win over the Connection's extra, and that wins over its host, login and
+    password.
+    """
     extra = connection.extra_dejson
     if connection.extra and not extra and connection.extra.strip() != "{}":
         raise Invalid(conn_id="its extra is not a JSON object")
@@ -19,13 +23,12 @@ def fields_of(connection: Any, given: Mapping[str, Any]) -> Fields:
         cause = f"its extra has {unknown[0]}, which is no field of a connection"
         raise Invalid(conn_id=f"{cause}; a service key goes under the name service_key")
     own = {"base_url": _url(connection), "user": connection.login, "password": connection.password}
-    return parse(
-        Fields, {name: value for name, value in own.items() if value} | extra | dict(given)
-    )
+    filled_in = {name: value for name, value in own.items() if value}
+    return parse(Fields, filled_in | extra | dict(given))
 
 
 def _url(connection: Any) -> str | None:
-    """Airflow splits the port off a Connection that is given as a URI."""
+    """Return the Connection's base URL, with the port that Airflow splits off a URI put back."""
     if not (host := (connection.host or "").strip()):
         return None
     parts = urlsplit(host if "://" in host else f"https://{host}")

@@ -1,4 +1,9 @@
-"""The operator: a task instance as a launch. The rules, waits and verdicts are the core's."""
+"""This module has `HanaXsaOperator`, which runs each task instance as one launch.
+
+The rules, the waits and the verdict are those of any other launch. What the operator adds is to
+tell a retry, which must not repeat a success, from a task that was cleared in order to run again.
+For that, it keeps a `Memory` in an Airflow Variable between tries.
+"""
 
 import inspect
 import json
@@ -23,9 +28,23 @@ from ..timing.timer import Cancel
 from .connection import fields_of
 from .trigger import HanaXsaTrigger
 
+Init = TypeVar("Init", bound=Callable[..., None])
+# The Connection and the task instance give these. With `run_again`, a retry could repeat a success.
+_NOT_FOR_TASKS = {
+    "base_url", "user", "password", "service_key", "launch_id", "run_again", "json", "log_level",
+}  # fmt: skip
+_FOR_TASKS = [name for name in FIELDS if name not in _NOT_FOR_TASKS]
+_TEMPLATED = ("job_name", "data", "set", "set_json", "overlap_key", "run_again_after")
+_LARGEST_XCOM = 1 << 20
+
 
 @dataclass(frozen=True, kw_only=True)
 class Memory:
+    """This is what the tries of one task instance pass on to each other.
+
+    It is stored as JSON in an Airflow Variable, so the names of its fields must not change.
+    """
+
     launch_id: str
     green: str | None = None
     """The schedule id of the success that was cleared, and is to be run again."""
@@ -36,13 +55,15 @@ class Memory:
 
     @classmethod
     def load(cls, launch_id: str) -> "Memory | None":
-        """`Variable.get` takes an error of Airflow's API for absence, and `keys` does not."""
+        """Return what is stored for the launch id, if anything is."""
         key = _key(launch_id)
-        return (
-            cls(**Variable.get(key, deserialize_json=True)) if key in Variable.keys(key) else None
-        )
+        # `Variable.get` takes an error of Airflow's API for absence, and `keys` does not.
+        if key not in Variable.keys(key):
+            return None
+        return cls(**Variable.get(key, deserialize_json=True))
 
     def save(self, **changes: Any) -> "Memory":
+        """Store a copy with these changes, and return that copy."""
         changed = replace(self, **changes)
         about = "An open try of HanaXsaOperator. Without it, a retry may run the job again."
         Variable.set(_key(self.launch_id), asdict(changed), about, serialize_json=True)
@@ -50,26 +71,20 @@ class Memory:
 
 
 def forget(launch_id: str) -> None:
+    """Delete the `Memory` of the launch id."""
     Variable.delete(_key(launch_id))
 
 
 def _key(launch_id: str) -> str:
+    """Return the name of the Variable that holds the `Memory` of the launch id."""
     return f"hana_xsa_task.{digest(launch_id, 32)}"
 
 
-Init = TypeVar("Init", bound=Callable[..., None])
-
-# The Connection and the task instance give these. With `run_again`, a retry could repeat a success.
-_NOT_FOR_TASKS = {
-    "base_url", "user", "password", "service_key", "launch_id", "run_again", "json", "log_level",
-}  # fmt: skip
-_FOR_TASKS = [name for name in FIELDS if name not in _NOT_FOR_TASKS]
-_TEMPLATED = ("job_name", "data", "set", "set_json", "overlap_key", "run_again_after")
-_LARGEST_XCOM = 1 << 20
-
-
 def _taking_fields(init: Init) -> Init:
-    """Airflow reads the signature for `partial`, `expand` and `default_args`."""
+    """Add the launch's fields to the signature of the operator's `__init__`.
+
+    Airflow reads the signature for `partial`, `expand` and `default_args`.
+    """
     *named, rest = inspect.signature(init).parameters.values()
     more = [name for name in _FOR_TASKS if name != "job_name"]
     fields = [
@@ -80,7 +95,7 @@ def _taking_fields(init: Init) -> Init:
 
 
 class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
-    """Runs a job once for each task instance. It also takes the launch's fields by name.
+    """This runs a job once for each task instance. It also takes the launch's fields by name.
 
     `abort_on_kill`: stopping the task aborts a running job, where the system can.
     `deferrable`: the triggerer follows the run once it has begun.
@@ -110,22 +125,24 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         self._cancel = Cancel()
 
     def execute(self, context: Any) -> dict[str, Any]:
+        """Launch the job, and follow it to its end or defer that to the trigger."""
         given = self.untemplated | {name: getattr(self, name) for name in _TEMPLATED}
         given = {name: value for name, value in given.items() if value is not None}
         if not str(given.get("run_again_after", "")).strip():  # A template may be left in place.
             given.pop("run_again_after", None)
         given["launch_id"] = _launch_id(context)
-        fields, began = self._fields(given), time.time()
+        fields = self._fields(given)
+        began = time.time()
         if fields.dry_run:
             return self._report(self._launch(fields).run(), context)
-        is_first_try = (
-            not (known := Memory.load(given["launch_id"])) and context["ti"].try_number == 1
-        )
+        known = Memory.load(given["launch_id"])
+        is_first_try = not known and context["ti"].try_number == 1
         memory = self._recall(known, fields, context).save()
         again = " ".join(filter(None, [memory.green, fields.run_again_after])) or None
         launch = self._launch(fields.model_copy(update={"run_again_after": again}), memory)
         result = launch.start(until_running=self.deferrable and fields.wait)
-        if result.attempt and result.started_job is False and not result.exit_code:
+        found_earlier_run = result.attempt and result.started_job is False
+        if found_earlier_run and not result.exit_code:
             # Somebody may have marked the task as a success by hand before clearing it.
             if is_first_try:
                 _cannot_tell(memory, "This task instance is new, but its launch id has a run")
@@ -145,26 +162,40 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         started: dict[str, Any],
         ends: dict[str, float],
     ) -> dict[str, Any]:
+        """Resume the launch on a worker once the trigger has fired, and give the verdict.
+
+        `ends` has the time at which each time limit is over, in seconds since the epoch.
+        """
         left = {name: max(end - time.time(), 0.001) for name, end in ends.items()}
         if left.get("execution_timeout", 1) <= 0.001:
             self.log.error("The execution_timeout is over.")
             self.on_kill()
         resumed = self._fields(fields | {"timeout": left.get("timeout")})
-        return self._finish(self._launch(resumed, resume=Result.from_json(started)).wait(), context)
+        launch = self._launch(resumed, resume=Result.from_json(started))
+        return self._finish(launch.wait(), context)
 
     def on_kill(self) -> None:
-        """Airflow's SIGTERM handler raises nothing, so it is the launch that must end the task."""
+        """Cancel the launch.
+
+        Airflow's SIGTERM handler raises nothing, so the launch must end the task.
+        """
         self._cancel.request(signal.SIGTERM)
 
     def _fields(self, given: dict[str, Any]) -> Fields:
+        """Add the Connection to the given fields. Invalid ones fail the task without a retry."""
         try:
             return fields_of(BaseHook.get_connection(self.conn_id), given)
         except Invalid as invalid:
             raise AirflowFailException(f"invalid (exit 20): {invalid}") from None
 
     def _recall(self, known: Memory | None, fields: Fields, context: Any) -> Memory:
-        """What the tries before this one have left, or else the success that has been cleared."""
-        ti, memory = context["ti"], known or Memory(launch_id=fields.launch_id or "")
+        """Return the `Memory` that this try begins with, or fail the task if going on is unsafe.
+
+        That is what earlier tries have stored, which is `known`. If a later try finds nothing
+        stored, it asks the system whether the launch id has a success that has since been cleared.
+        """
+        ti = context["ti"]
+        memory = known or Memory(launch_id=fields.launch_id or "")
         if memory.reported and self._was_just_cleared(context):
             _cannot_tell(memory, "The job has succeeded, but Airflow may not have recorded that")
         if known or ti.try_number == 1:
@@ -186,14 +217,19 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         return memory
 
     def _was_just_cleared(self, context: Any) -> bool:
-        """Clearing a task gives it all its retries anew."""
+        """Return whether this is the first try since the task was cleared.
+
+        Clearing a task gives it all its retries anew, which shows in `max_tries`.
+        """
         ti = context["ti"]
         return bool(ti.try_number == ti.max_tries - (self.retries or 0) + 1)
 
     def _launch(
         self, fields: Fields, memory: Memory | None = None, resume: Result | None = None
     ) -> Launch:
-        def tell(event: Event) -> None:
+        """Return a launch that logs its events, and records its unfinished start in `memory`."""
+
+        def on_event(event: Event) -> None:
             if event.kind != "warning":  # Warnings reach the task's log as diagnostics.
                 self.log.info("%s", printable(event.message))
             if memory and event.kind in ("started", "attached", "withdrawn"):
@@ -201,18 +237,20 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
 
         unfinished = memory.unfinished if memory else None
         caller = Caller(cancel=self._cancel, may_abort=self.abort_on_kill, unfinished=unfinished)
-        return Launch(fields, on_event=tell, resume=resume, caller=caller)
+        return Launch(fields, on_event=on_event, resume=resume, caller=caller)
 
     def _defer(self, fields: Fields, given: dict[str, Any], result: Result, began: float) -> None:
-        """Airflow does not count the time in the triggerer against `execution_timeout`."""
+        """Hand the run to the trigger, with the time limits and without the job's data.
+
+        Airflow does not count the time in the triggerer against `execution_timeout`, so that limit
+        is passed on too.
+        """
         execution_timeout = self.execution_timeout and self.execution_timeout.total_seconds()
         limits = {"timeout": fields.timeout, "execution_timeout": execution_timeout}
         ends = {name: began + seconds for name, seconds in limits.items() if seconds}
         needed = given.keys() - {*DATA_SOURCES, "set", "set_json", "timeout"}
-        stored, started = (
-            fields.model_dump(mode="json", include=needed),
-            json.loads(result.to_json()),
-        )
+        stored = fields.model_dump(mode="json", include=needed)
+        started = json.loads(result.to_json())
         until = min(ends.values(), default=None)
         self.defer(
             trigger=HanaXsaTrigger(self.conn_id, stored, started, until, self.abort_on_kill),
@@ -221,20 +259,23 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         )
 
     def _finish(self, result: Result, context: Any) -> dict[str, Any]:
+        """Update the `Memory` for the next try, and report the result."""
         launch_id = _launch_id(context)
         if result.outcome is Outcome.SKIPPED:
             forget(launch_id)
         elif result.outcome is Outcome.FAILED:
             Memory(launch_id=launch_id).save()
         elif not result.exit_code:
-            (Memory.load(launch_id) or Memory(launch_id=launch_id)).save(reported=True)
+            memory = Memory.load(launch_id) or Memory(launch_id=launch_id)
+            memory.save(reported=True)
         return self._report(result, context)
 
     def _report(self, result: Result, context: Any) -> dict[str, Any]:
-        """Print the log and the verdict, and return the XCom or raise what the outcome is here."""
+        """Log the result, and return it as the XCom or raise the exception for its outcome."""
         if lines := "\n".join(map(printable, dashboard(result))):
             self.log.info("%s", lines)
-        self.log.info("%s", last := printable(verdict(result)))
+        last_line = printable(verdict(result))
+        self.log.info("%s", last_line)
         if len(text := result.to_json()) > _LARGEST_XCOM:
             warnings = (*result.warnings, "The job's log is too large for an XCom.")
             text = replace(result, log=(), warnings=warnings).to_json()
@@ -244,18 +285,22 @@ class HanaXsaOperator(BaseOperator):  # type: ignore[misc]
         if self.do_xcom_push:
             context["ti"].xcom_push("return_value", document)
         errors = {Outcome.SKIPPED: AirflowSkipException, Outcome.INVALID: AirflowFailException}
-        raise errors.get(result.outcome, AirflowException)(last)
+        raise errors.get(result.outcome, AirflowException)(last_line)
 
 
 def _launch_id(context: Any) -> str:
-    """In a loop, each iteration is a task instance of its own."""
+    """Return the launch id of the task instance. In a loop, each iteration has its own."""
     ti, loop = context["ti"], context.get("loop")
     parts = [ti.dag_id, ti.task_id, ti.run_id, ti.map_index, *([loop.index] if loop else [])]
     return "/".join(quote(str(part), safe=":+") for part in parts)
 
 
 def _forget_if_recorded(context: Any) -> None:
-    """Airflow also calls this for a task that somebody marked as failed a moment before."""
+    """Delete the `Memory` once Airflow has recorded the task's success.
+
+    This is the success callback, but Airflow also calls it for a task that somebody marked as
+    failed a moment before.
+    """
     ti = context["ti"]
     states = ti.get_task_states(ti.dag_id, ti.map_index, [ti.task_id], run_ids=[ti.run_id])
     if (
@@ -266,6 +311,7 @@ def _forget_if_recorded(context: Any) -> None:
 
 
 def _cannot_tell(memory: Memory, why: str) -> NoReturn:
+    """Fail the task without a retry, so that a person decides whether the job is to run again."""
     forget(memory.launch_id)
     raise AirflowFailException(
         f"{why}, so it is not safe to tell whether the job is to run again. Nothing was started. "

@@ -1,4 +1,7 @@
-"""Following a run in the triggerer. It stores no secret, and the worker gives the verdict."""
+"""This module has the trigger that follows a deferred task's run in Airflow's triggerer.
+
+The trigger stores no secret. It only says when to go on, and the worker gives the verdict.
+"""
 
 import asyncio
 import math
@@ -16,12 +19,15 @@ from .connection import fields_of
 
 T = TypeVar("T")
 
-# Not the event loop's own pool, which a scheduler that hangs would take from all other triggers.
-_POLLS = ThreadPoolExecutor(32, "hana-xsa-task")
+# Polls have their own pool. An SAP system that hangs would use up the one that all triggers share.
+_POLL_THREADS = ThreadPoolExecutor(32, "hana-xsa-task")
 
 
 class HanaXsaTrigger(BaseTrigger):  # type: ignore[misc]
-    """`started` is the launch's result so far. It fires by the time `until`, if any."""
+    """This polls a run, and fires when the worker should take over, or at the time `until`.
+
+    `started` is the launch's result so far, as JSON. `until` is in seconds since the epoch.
+    """
 
     def __init__(
         self,
@@ -50,17 +56,21 @@ class HanaXsaTrigger(BaseTrigger):  # type: ignore[misc]
                     break
                 await asyncio.sleep(min(gap, left))
         finally:
-            _POLLS.submit(launch.close)
+            _POLL_THREADS.submit(launch.close)
         yield TriggerEvent(self.started["schedule_id"])
 
     async def on_kill(self) -> None:
-        """Airflow calls this when a person ends the task, and not when a triggerer stops."""
+        """Abort the run, if `abort_on_kill` asks for that.
+
+        Airflow calls this when a person ends the task, and not when a triggerer stops.
+        """
         if self.abort_on_kill:
             launch = await self._launch()
             launch.cancel()
             self.log.info((await _in_thread(launch.wait)).status_description)
 
     async def _launch(self) -> Launch:
+        """Resume the launch that the worker started, with the Connection's current secrets."""
         connection = await BaseHook.aget_connection(self.conn_id)
 
         def resumed() -> Launch:
@@ -70,4 +80,5 @@ class HanaXsaTrigger(BaseTrigger):  # type: ignore[misc]
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
-    return await asyncio.get_running_loop().run_in_executor(_POLLS, work)
+    """Run a blocking call without blocking the event loop."""
+    return await asyncio.get_running_loop().run_in_executor(_POLL_THREADS, work)

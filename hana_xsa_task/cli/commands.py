@@ -1,4 +1,8 @@
-"""The commands and their help. What a plain `run` does not need is imported when it is used."""
+"""This module defines the commands and their flags.
+
+The docstring of a command is its help, and goes into the reference. What a plain `run` does not
+need is imported only when it is used, to keep the start fast.
+"""
 
 import sys
 from collections.abc import Callable
@@ -16,8 +20,8 @@ from ..timing.timer import Timer
 from .display import report_for
 from .options import CONNECTION, GIVEN, GROUPS, Inputs, options
 
-_LAUNCH = [name for name in FIELDS if name not in CONNECTION]
-_FOLLOWING = [
+_LAUNCH_FIELDS = [name for name in FIELDS if name not in CONNECTION]
+_WATCH_FIELDS = [
     "launch_id", "poll_interval", "min_poll_interval", "start_timeout", "timeout", "stale_after",
     "spool",
 ]  # fmt: skip
@@ -30,6 +34,8 @@ _same_system = click.option(
 
 
 class _Command(click.Command):
+    """This is a command that notices repeated flags, groups its help, and exits with its result."""
+
     allow_extra_args = True
 
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
@@ -38,22 +44,21 @@ class _Command(click.Command):
         return super().parse_args(context, args)
 
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        """A long list of flags is grouped."""
+        """Write the flags into the help, in groups for `run`, which has many."""
         rows = {
-            p.name: p.get_help_record(context)
-            for p in self.get_params(context)
-            if isinstance(p, click.Option)
+            param.name: param.get_help_record(context)
+            for param in self.get_params(context)
+            if isinstance(param, click.Option)
         }
-        groups = (
-            {title: [rows.pop(name, None) for name in names] for title, names in GROUPS.items()}
-            if self.name == "run"
-            else {}
-        )
-        for title, group in (
-            groups | {"Other" if groups else "Options": list(rows.values())}
-        ).items():
+        sections = {}
+        if self.name == "run":
+            for title, names in GROUPS.items():
+                sections[title] = [rows.pop(name, None) for name in names]
+        title_of_the_rest = "Other" if sections else "Options"
+        sections[title_of_the_rest] = list(rows.values())
+        for title, section in sections.items():
             with formatter.section(title):
-                formatter.write_dl(list(filter(None, group)))
+                formatter.write_dl([row for row in section if row])
 
     def invoke(self, context: click.Context) -> None:
         if context.args:  # Click would quote them, and one may be a misplaced password.
@@ -64,6 +69,8 @@ class _Command(click.Command):
 
 
 class _Program(click.Group):
+    """This is the group of all commands. Its help lists them in the order of this module."""
+
     command_class = _Command
 
     def list_commands(self, context: click.Context) -> list[str]:
@@ -71,6 +78,7 @@ class _Program(click.Group):
 
 
 def _examples(*lines: str) -> str:
+    """Return the examples for a command's help, marked so that click does not wrap them."""
     return "\b\nExamples:\n" + "\n".join(f"  hana-xsa-task {line}" for line in lines)
 
 
@@ -96,7 +104,7 @@ def program() -> None:
         "run ledger.xsjob --data-file close.json --set date=2031-03-04 --launch-id close-0304",
     )
 )
-@options(*_LAUNCH, *CONNECTION)
+@options(*_LAUNCH_FIELDS, *CONNECTION)
 @click.pass_obj
 def run(timer: Timer, /, **flags: Any) -> int:
     """Start a job, follow it and print its log.
@@ -116,7 +124,7 @@ def run(timer: Timer, /, **flags: Any) -> int:
     metavar="TEXT",
     help="An id that `history` shows, instead of a launch id.",
 )
-@options("job_name", *_FOLLOWING, *CONNECTION)
+@options("job_name", *_WATCH_FIELDS, *CONNECTION)
 @click.pass_obj
 def watch(timer: Timer, /, schedule_id: str | None, **flags: Any) -> int:
     """Follow a run that exists, and change nothing.
@@ -172,14 +180,14 @@ def check(timer: Timer, /, write: bool, run: bool, **flags: Any) -> int:
 @options("start_timeout", "queue_timeout", "stale_after", *CONNECTION)
 @click.pass_obj
 def status(timer: Timer, /, job_names: tuple[str, ...], **flags: Any) -> int:
-    """Show how every job stands, and which need attention.
+    """Show the status of every job, and which need attention.
 
     Exits 3 if any does.
     """
     from . import operating
 
-    own = _take(flags, "since", "expect", "ignore", "from_file", "same_system")
-    return operating.status(Inputs(flags, timer), job_names, **own)
+    own_options = _pop_options(flags, "since", "expect", "ignore", "from_file", "same_system")
+    return operating.status(Inputs(flags, timer), job_names, **own_options)
 
 
 @program.command(epilog=_examples("jobs --service-key key.json --schedules"))
@@ -207,8 +215,8 @@ def history(timer: Timer, /, **flags: Any) -> int:
     """Show a job's recurring schedules and latest runs."""
     from . import operating
 
-    own = _take(flags, "limit", "since", "show_data")
-    return operating.history(Inputs(flags, timer), **own)
+    own_options = _pop_options(flags, "limit", "since", "show_data")
+    return operating.history(Inputs(flags, timer), **own_options)
 
 
 @program.command(epilog=_examples("deactivate --all --save cron.jsonl", "deactivate ledger.xsjob"))
@@ -227,8 +235,8 @@ def deactivate(timer: Timer, /, **flags: Any) -> int:
     """Switch recurring schedules off, and run nothing."""
     from . import operating
 
-    own = _take(flags, "schedule_ids", "all", "save")
-    return operating.deactivate(Inputs(flags, timer), **own)
+    own_options = _pop_options(flags, "schedule_ids", "all", "save")
+    return operating.deactivate(Inputs(flags, timer), **own_options)
 
 
 @program.command(
@@ -255,8 +263,8 @@ def activate(timer: Timer, /, **flags: Any) -> int:
     """Switch recurring schedules back on."""
     from . import operating
 
-    own = _take(flags, "schedule_ids", "from_file", "same_system", "run_overdue")
-    return operating.activate(Inputs(flags, timer), **own)
+    own_options = _pop_options(flags, "schedule_ids", "from_file", "same_system", "run_overdue")
+    return operating.activate(Inputs(flags, timer), **own_options)
 
 
 @program.command(epilog=_examples("prune ledger.xsjob --older-than 30d --dry-run"))
@@ -271,8 +279,8 @@ def prune(timer: Timer, /, **flags: Any) -> int:
     """
     from . import operating
 
-    own = _take(flags, "older_than", "all")
-    return operating.prune(Inputs(flags, timer), **own)
+    own_options = _pop_options(flags, "older_than", "all")
+    return operating.prune(Inputs(flags, timer), **own_options)
 
 
 @program.command(epilog=_examples("login --base-url https://hxehost:51029 --user SBSS_1"))
@@ -328,12 +336,14 @@ def form(timer: Timer, /, path: str) -> int:
     return task.run_script(path, timer.cancel)
 
 
-def _take(flags: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Remove a command's own options from among the fields."""
+def _pop_options(flags: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove and return the command's own options, so that only fields are left in `flags`."""
     return {name: flags.pop(name) for name in names}
 
 
 def _launch(inputs: Inputs, call: Callable[[Launch], Result]) -> int:
+    """Pass a launch of these inputs to `call`, report its result and return the exit code."""
+
     def act(fields: Fields) -> Result:
         clock, caller = inputs.timer.clock, inputs.caller
         return call(Launch(fields, on_event=report.event, clock=clock, caller=caller))

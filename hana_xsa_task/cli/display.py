@@ -1,4 +1,4 @@
-"""The report that suits where standard output goes: a pipe, a program, or a person."""
+"""This module has the reports for --json and for a terminal, and chooses which one to use."""
 
 import os
 import shutil
@@ -16,11 +16,12 @@ from ..output.report import Page, Report, json_pieces, verdict
 from ..output.streams import is_behind, write, write_pieces
 from ..text import bar, printable, span
 
-_BAR = 20
+_BAR_WIDTH = 20
 
 
 @contextmanager
 def report_for(*, as_json: bool) -> Iterator[Report]:
+    """Provide the report that suits where standard output goes: a program, a person or a pipe."""
     if as_json:
         yield JsonReport()
     elif is_terminal():
@@ -34,18 +35,20 @@ def report_for(*, as_json: bool) -> Iterator[Report]:
 
 
 def is_terminal() -> bool:
+    """Return whether standard output is a terminal on which a line can be redrawn."""
     return bool(sys.stdout and sys.stdout.isatty()) and os.environ.get("TERM") != "dumb"
 
 
 def paint(text: str, colour: str) -> str:
+    """Return the text in colour, if standard output can show that and the user allows it."""
     # Windows' classic console would print the codes. Windows Terminal announces itself.
-    classic = os.name == "nt" and "WT_SESSION" not in os.environ
-    plain = classic or os.environ.get("NO_COLOR") or not is_terminal()
+    is_classic_console = os.name == "nt" and "WT_SESSION" not in os.environ
+    plain = is_classic_console or os.environ.get("NO_COLOR") or not is_terminal()
     return text if plain else click.style(text, fg=colour)
 
 
 class JsonReport(Report):
-    """Standard output is one document. The steps become diagnostics."""
+    """This report prints one JSON document to standard output. The events become diagnostics."""
 
     def event(self, event: Event) -> None:
         if event.kind != "warning":
@@ -56,7 +59,10 @@ class JsonReport(Report):
 
 
 class TerminalReport(Report):
-    """The plain lines, and below them one live line with the state and the time elapsed."""
+    """This report prints the plain lines, and keeps redrawing one live line below them.
+
+    The live line has the state of the launch and the time that has passed.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -64,12 +70,12 @@ class TerminalReport(Report):
         self._began = self._run_began = time.monotonic()
         self._state = ""
         self._expected: float | None = None
-        self._drawn = 0
+        self._drawn_length = 0
         self._ticker = threading.Thread(target=self._tick, daemon=True)
         self._ticker.start()
 
     def event(self, event: Event) -> None:
-        states = {"launch": "looking", "waiting": "waiting", "started": "scheduled"}
+        states = {"launch": "listing", "waiting": "waiting", "started": "scheduled"}
         with self._lock:
             if event.kind == "status":
                 self._state = printable(f"{event.run_status} / {event.run_state}")
@@ -93,23 +99,31 @@ class TerminalReport(Report):
 
     def verdict(self, result: Result) -> None:
         doubtful = result.outcome in (Outcome.UNKNOWN, Outcome.BUSY, Outcome.CANCELLED)
-        colour = "green" if result.exit_code == 0 else "yellow" if doubtful else "red"
-        head, colon, rest = printable(verdict(result)).partition(":")
-        write(sys.stdout, f"{paint(head, colour)}{colon}{rest}\n")
+        if result.exit_code == 0:
+            colour = "green"
+        elif doubtful:
+            colour = "yellow"
+        else:
+            colour = "red"
+        outcome, colon, rest = printable(verdict(result)).partition(":")
+        write(sys.stdout, f"{paint(outcome, colour)}{colon}{rest}\n")
 
     def close(self) -> None:
+        """Erase the live line, and stop drawing it."""
         self._closed.set()
         with self._lock:
             self._draw("")
 
     @contextmanager
     def _above_the_live_line(self) -> Iterator[None]:
+        """Erase the live line while the block prints, and draw it again afterwards."""
         with self._lock:
             self._draw("")
             yield
             self._draw(self._live_line())
 
     def _tick(self) -> None:
+        """Redraw the live line four times a second, until the report is closed."""
         while not self._closed.wait(0.25):
             with self._lock:
                 if not is_behind():  # A paused terminal must not collect stale lines.
@@ -122,13 +136,14 @@ class TerminalReport(Report):
         if not self._expected:
             return f"{self._state}  {span(int(now - self._began))}"
         running = now - self._run_began
-        # Never quite full: only the scheduler knows when it is over.
-        progress = bar(min(running / self._expected, 0.95), _BAR, rest=True)
+        # The bar is never quite full, since only the scheduler knows when the run is over.
+        progress = bar(min(running / self._expected, 0.95), _BAR_WIDTH, rest=True)
         return f"{self._state}  {progress}  {span(int(running))} of about {span(self._expected)}"
 
     def _draw(self, text: str) -> None:
+        """Overwrite the live line with the text. An empty text erases it."""
         text = text[: shutil.get_terminal_size().columns - 1]
-        if text or self._drawn:
-            blank = " " * (self._drawn - len(text))
+        if text or self._drawn_length:
+            blank = " " * (self._drawn_length - len(text))
             write(sys.stdout, f"\r{paint(text, 'cyan') if text else ''}{blank}\r")
-        self._drawn = len(text)
+        self._drawn_length = len(text)

@@ -1,4 +1,8 @@
-"""The operator's commands: each calls its operation, and lays the result out."""
+"""This module carries out the operator's commands that `commands.py` defines.
+
+Each function calls its operation, prints the resulting page and returns the exit code.
+`own_options` are the options of a command that are not fields.
+"""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,15 +27,18 @@ _PROGRESS_EVERY = 5
 _TIME_TO_UNLOCK = 60
 
 
-def check(inputs: Inputs, **own: Any) -> int:
+def check(inputs: Inputs, **own_options: Any) -> int:
     def act(session: Session, fields: OperatorFields) -> Page:
-        return pages.check(session.check(fields.job_name, **own))
+        return pages.check(session.check(fields.job_name, **own_options))
 
     return _in_session(inputs, act, anonymous_json=True)
 
 
-def status(inputs: Inputs, job_names: Sequence[str], **own: Any) -> int:
-    return _in_session(inputs, lambda session, _: pages.status(session.status(*job_names, **own)))
+def status(inputs: Inputs, job_names: Sequence[str], **own_options: Any) -> int:
+    def act(session: Session, _: OperatorFields) -> Page:
+        return pages.status(session.status(*job_names, **own_options))
+
+    return _in_session(inputs, act)
 
 
 def jobs(inputs: Inputs, schedules: bool) -> int:
@@ -41,39 +48,44 @@ def jobs(inputs: Inputs, schedules: bool) -> int:
     return _in_session(inputs, act)
 
 
-def history(inputs: Inputs, **own: Any) -> int:
+def history(inputs: Inputs, **own_options: Any) -> int:
     def act(session: Session, fields: OperatorFields) -> Page:
         if not fields.job_name:
             raise Invalid(job_name="is required")
-        return pages.history(session.history(fields.job_name, **own))
+        return pages.history(session.history(fields.job_name, **own_options))
 
     return _in_session(inputs, act)
 
 
-def deactivate(inputs: Inputs, **own: Any) -> int:
-    return _in_session(
-        inputs, lambda session, f: pages.deactivation(session.deactivate(f.job_name, **own))
-    )
+def deactivate(inputs: Inputs, **own_options: Any) -> int:
+    def act(session: Session, fields: OperatorFields) -> Page:
+        return pages.deactivation(session.deactivate(fields.job_name, **own_options))
+
+    return _in_session(inputs, act)
 
 
-def activate(inputs: Inputs, **own: Any) -> int:
-    return _in_session(
-        inputs, lambda session, f: pages.activation(session.activate(f.job_name, **own))
-    )
+def activate(inputs: Inputs, **own_options: Any) -> int:
+    def act(session: Session, fields: OperatorFields) -> Page:
+        return pages.activation(session.activate(fields.job_name, **own_options))
+
+    return _in_session(inputs, act)
 
 
-def prune(inputs: Inputs, **own: Any) -> int:
+def prune(inputs: Inputs, **own_options: Any) -> int:
     def act(session: Session, fields: OperatorFields) -> Page:
         with _progress(inputs) as show:
-            done = session.prune(fields.job_name, on_progress=show, **own)
+            done = session.prune(fields.job_name, on_progress=show, **own_options)
         return pages.pruning(done)
 
     return _in_session(inputs, act)
 
 
 def login(inputs: Inputs) -> int:
+    """Try the password on the system, and store it in the keyring only if it works."""
+
     def act(fields: Connection, connect: Connect) -> Page:
-        vault, prompt = _vault(inputs, fields), inputs.caller.prompt
+        vault = _vault(inputs, fields)
+        prompt = inputs.caller.prompt
         vault.get()  # Find out that there is no keyring before asking for anything.
         password = fields.password or (prompt and prompt(vault.account))
         if not password:
@@ -90,7 +102,8 @@ def login(inputs: Inputs) -> int:
 
 def logout(inputs: Inputs) -> int:
     def act(fields: Connection) -> Page:
-        removed = (vault := _vault(inputs, fields)).remove()
+        vault = _vault(inputs, fields)
+        removed = vault.remove()
         line = f"{'Removed the' if removed else 'The keyring has no'} password of {vault.account}."
         return Page(document={"removed": removed}, lines=[line])
 
@@ -105,6 +118,8 @@ def operate(inputs: Inputs, model: type[Model], act: Callable[[Model], Page]) ->
 def _in_session(
     inputs: Inputs, act: Callable[[Session, OperatorFields], Page], *, anonymous_json: bool = False
 ) -> int:
+    """Execute a command whose `act` needs an open session."""
+
     def connected(fields: OperatorFields, connect: Connect) -> Page:
         with connect(fields) as session:
             return act(session, fields)
@@ -119,6 +134,7 @@ def _execute(
     *,
     anonymous_json: bool = False,
 ) -> int:
+    """Read the inputs as `model`, call `act`, print its page and return the exit code."""
     page = execute_operation(
         lambda: inputs.fields(model),
         act,
@@ -131,6 +147,7 @@ def _execute(
 
 
 def _vault(inputs: Inputs, fields: Connection) -> Vault:
+    """Return the keyring's entry for the account. A person gets time to unlock the keyring."""
     vault = Vault(*account(fields, "is required"), inputs.timer)
     if inputs.caller.prompt:
         vault.time_limit = _TIME_TO_UNLOCK
@@ -139,18 +156,23 @@ def _vault(inputs: Inputs, fields: Connection) -> Vault:
 
 @contextmanager
 def _progress(inputs: Inputs) -> Iterator[Callable[[int, int], None]]:
-    live, log = is_terminal() and not inputs.wants_json, Log({})
-    shown = inputs.timer.now()
+    """Provide a function that shows progress: as a bar on a terminal, or else as diagnostics."""
+    draws_bar = is_terminal() and not inputs.wants_json
+    interval = 0.1 if draws_bar else _PROGRESS_EVERY
+    log = Log({})
+    last_shown = inputs.timer.now()
 
     def show(done: int, total: int) -> None:
-        nonlocal shown
-        if inputs.timer.now() - shown >= (0.1 if live else _PROGRESS_EVERY):
-            shown, count = inputs.timer.now(), f"Checked {done} of {total}."
-            if live:
-                write(sys.stdout, f"{bar(done / total, 10, rest=True)} {count}\r")
-            else:
-                log.info(count)
+        nonlocal last_shown
+        if inputs.timer.now() - last_shown < interval:
+            return
+        last_shown = inputs.timer.now()
+        count = f"Checked {done} of {total}."
+        if draws_bar:
+            write(sys.stdout, f"{bar(done / total, 10, rest=True)} {count}\r")
+        else:
+            log.info(count)
 
     yield show
-    if live:
+    if draws_bar:
         write(sys.stdout, " " * 50 + "\r")

@@ -1,4 +1,4 @@
-"""Flags and environment variables, derived from the fields."""
+"""This module derives flags and environment variables from the fields, and reads their values."""
 
 import os
 import re
@@ -51,8 +51,8 @@ GROUPS = {
     ],
 }
 """How `run --help` orders the flags."""
-# A flag from one of these groups also beats the variables that it cannot be combined with.
-_RIVALS = [
+# The flag on the left also overrides the variables on the right, which it cannot be combined with.
+_OVERRIDDEN_VARIABLES = [
     *((name, DATA_SOURCES) for name in DATA_SOURCES),
     ("service_key", ("base_url", "user", "password")),
     ("user", ("service_key",)),
@@ -63,10 +63,12 @@ _SET_BY_KUBERNETES = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_[0-9]+
 
 
 def variable(name: str) -> str:
+    """Return the environment variable of a field."""
     return f"HANA_XSA_{name.upper()}"
 
 
 def flag(name: str) -> str:
+    """Return what a field or option is called on the command line."""
     special = {
         "job_name": "JOB",
         "password": "--password-stdin",
@@ -77,24 +79,29 @@ def flag(name: str) -> str:
 
 
 def _usual_labels() -> dict[str, str]:
-    """The flag of each field, and of each of the current command's own options."""
+    """Return the flag of each field, and of each of the current command's own options."""
     own = [each.name or "" for each in click.get_current_context().command.params]
     flags = {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
     return flags | {"no_data": "--data '{}'"}
 
 
 def squeezed(name: str) -> str:
+    """Return the name in upper case with only its letters and digits, to compare spellings."""
     return re.sub("[^A-Z0-9]", "", name.upper())
 
 
 def _refuse_repeats() -> None:
+    """Raise Invalid if a flag that takes one value was given several times."""
     for each, count in Counter(click.get_current_context().meta[GIVEN]).items():
         if count > 1 and not each.multiple and not each.is_flag:
             raise Invalid(**{each.name: f"is given {count} times, but takes one value"})
 
 
 def _refuse_flags_as_values() -> None:
-    """In `--launch-id $UNSET --dry-run`, the launch id would swallow the dry run."""
+    """Raise Invalid if a flag has taken the next flag as its value.
+
+    In `--launch-id $UNSET --dry-run`, the launch id would swallow the dry run.
+    """
     context = click.get_current_context()
     flags = {name for each in context.command.params for name in each.opts + each.secondary_opts}
     for name, value in context.params.items():
@@ -104,7 +111,10 @@ def _refuse_flags_as_values() -> None:
 
 
 def _refuse_misspelled_variables() -> None:
-    """Ignoring HANA_XSA_COPYDATA would run the job without its data."""
+    """Raise Invalid for an environment variable that is nearly one of ours.
+
+    Ignoring HANA_XSA_COPYDATA would run the job without its data.
+    """
     known = {variable(name) for name in FIELDS}
     for name, value in os.environ.items():
         if name in known or not squeezed(name).startswith(_PREFIX) or not value.strip():
@@ -131,7 +141,7 @@ def _fields_like(name: str) -> list[str]:
 
 
 def options(*names: str) -> Callable[[Command], Command]:
-    """Give a command the flags of these fields. Their values are checked by the model alone."""
+    """Give a command the flags of these fields. Only pydantic checks their values, not click."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(names):
@@ -142,6 +152,7 @@ def options(*names: str) -> Callable[[Command], Command]:
 
 
 def _option(name: str) -> Callable[[Command], Command]:
+    """Return the click decorator that adds the flag or argument of one field."""
     info, default = FIELDS[name], default_text(name)
     text = f"{info.description} [default: {default}]" if default else info.description
     if name == "job_name":
@@ -167,18 +178,22 @@ def _option(name: str) -> Callable[[Command], Command]:
 
 
 class Inputs:
-    """What a command was given. A flag beats the environment, and an empty variable is unset."""
+    """This holds what a command was given, as flags and as environment variables.
+
+    A flag wins over a variable, and an empty variable counts as unset.
+    """
 
     def __init__(self, flags: dict[str, Any], timer: Timer) -> None:
         self.timer = timer
         given = {name: value for name, value in flags.items() if value not in (None, ())}
-        beaten = {rival for name, rivals in _RIVALS if given.get(name) for rival in rivals}
-        inherited = {
-            name: value
-            for name in flags.keys() - beaten - given.keys()
-            if (value := os.environ.get(variable(name), ""))
-            and (value.strip() or name == "password")
+        overridden = {
+            other for name, others in _OVERRIDDEN_VARIABLES if given.get(name) for other in others
         }
+        inherited = {}
+        for name in flags.keys() - overridden - given.keys():
+            value = os.environ.get(variable(name), "")
+            if value.strip() or (value and name == "password"):  # A password may be all spaces.
+                inherited[name] = value
         self._given_twice = [
             name
             for name in given.keys() & {"set", "set_json"}
@@ -195,7 +210,7 @@ class Inputs:
 
     @property
     def wants_json(self) -> bool:
-        """Known also when other fields are wrong."""
+        """Return whether JSON was asked for. This works even if other fields are invalid."""
         if isinstance(given := self.values.get("json", False), bool):
             return given
         try:
@@ -204,6 +219,10 @@ class Inputs:
             return False
 
     def fields(self, model: type[Model]) -> Model:
+        """Validate the inputs as the pydantic `model`, or raise Invalid.
+
+        With --password-stdin, this also reads the password.
+        """
         _refuse_repeats()
         _refuse_flags_as_values()
         _refuse_misspelled_variables()
@@ -229,7 +248,7 @@ class Inputs:
         return parse(model, self.values | {"password": password})
 
     def _prompt(self) -> Callable[[str], str] | None:
-        """A way to ask for the password, if a person is there to answer."""
+        """Return a function that asks for the password, or None if no person is there to answer."""
 
         def ask(account: str) -> str:
             from getpass import getpass

@@ -1,1 +1,1 @@
-"""What a Universal Agent calls: the templates' form, and a launch made from it."""
+"""This package runs tasks of Universal Controller, for the extension and the script template."""

@@ -1,4 +1,7 @@
-"""The extension's actions other than a run, for users who have no command on their agents."""
+"""This module has the extension's actions check, status and prune.
+
+They are for users who do not have the command on their agents.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -16,7 +19,7 @@ from . import form
 
 
 class ActionFields(OperatorFields):
-    """The commands' own options, which the form takes in Options."""
+    """These fields add the commands' own options, which the form takes in Options."""
 
     since: Text = "24h"
     expect: Text | None = None
@@ -29,11 +32,12 @@ class ActionFields(OperatorFields):
     write: Switch = False
 
 
-_OWN = ActionFields.model_fields.keys() - OperatorFields.model_fields.keys()
-_LABELS = form.LABELS | {name: f"{name} in Options" for name in _OWN}
+_ACTION_OPTIONS = ActionFields.model_fields.keys() - OperatorFields.model_fields.keys()
+_LABELS = form.LABELS | {name: f"{name} in Options" for name in _ACTION_OPTIONS}
 
 
 def perform(action: str, sent: Mapping[str, Any], cancel: Cancel) -> Page:
+    """Carry out an action with the form that the agent has `sent`. Print and return its page."""
     caller = Caller(labels=_LABELS, cancel=cancel)
 
     def act(fields: ActionFields, connect: Connect) -> Page:
@@ -45,6 +49,7 @@ def perform(action: str, sent: Mapping[str, Any], cancel: Cancel) -> Page:
 
 
 def _page(action: str, session: Session, fields: ActionFields) -> Page:
+    """Call the action's operation, and return its page."""
     job = fields.job_name
     match action:
         case "check":
