@@ -69,6 +69,8 @@ class Outage(Failure):
     """The server stayed unavailable for as long as we were willing to try."""
 
     result_code = Code.OUTAGE
+    last_failure = ""
+    """What the last try's failure said."""
 
 
 class LoginRefused(Failure):

@@ -132,9 +132,13 @@ def _abap_query(query: str) -> str:
 
 def address_of(url: str) -> str:
     """Return the system at a base URL as output names it: `HOST:44300 (client 100)`."""
-    parts = urlsplit(url)
-    clients = parse_qs(parts.query).get("sap-client")
-    return parts.netloc + parts.path + (f" (client {clients[0]})" if clients else "")
+    parts, sap_client = urlsplit(url), sap_client_in(url)
+    return parts.netloc + parts.path + (f" (client {sap_client})" if sap_client else "")
+
+
+def sap_client_in(url: str) -> str:
+    """Return the SAP client that a base URL's query names, or "" if it names none."""
+    return parse_qs(urlsplit(url).query).get("sap-client", [""])[0]
 
 
 def is_loopback(url: str) -> bool:

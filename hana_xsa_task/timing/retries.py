@@ -48,6 +48,7 @@ def with_retries(work: Callable[[], T], timeout: Callable[[], float], timer: Tim
             f"{failure.what} Tried for {tried}.", failure.advice, may_have_taken_effect=True
         )
         outage.status, outage.retry_after = failure.status, failure.retry_after
+        outage.last_failure = failure.what
         raise outage
 
     retrying = Retrying(

@@ -6,11 +6,10 @@ A service key may also be given as the value of VCAP_SERVICES, or as `cf` and `x
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
-from urllib.parse import parse_qs, urlsplit
 
 from ..model.data import documents
 from ..model.errors import Invalid
-from ..settings.values import parse_url
+from ..settings.values import parse_url, sap_client_in
 from ..text import invisible_character, ref
 from ..timing.timer import Overdue, Timer
 from .auth import without_file_marks
@@ -79,11 +78,6 @@ class Vault:
         except Exception as error:  # Each back end has errors of its own.
             cause = f"there is no usable keyring ({type(error).__name__})"
         raise Invalid(password=f"{cause}; {OTHER_WAYS}")
-
-
-def sap_client_in(url: str) -> str:
-    """Return the SAP client that a base URL's query names, or "" if it names none."""
-    return parse_qs(urlsplit(url).query).get("sap-client", [""])[0]
 
 
 def parse(text: str) -> Login:

@@ -59,7 +59,7 @@ def test_models_whose_steps_differ_are_refused_and_one_can_be_named(sm37):
 
 def test_a_finished_job_is_no_model_unless_it_is_named(sm37):
     rig = sm37(has_model=False, schedules=[{"ran": [{"ago": 999}]}])
-    assert "there is no model to copy" in rig.run().last
+    assert "there is no template job to copy" in rig.run().last
     [run] = rig.cli("history", JOB, "--json").json["runs"]
     assert rig.run("--copy-data-from", run["schedule_id"]).code == 0
 

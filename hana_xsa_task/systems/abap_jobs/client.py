@@ -15,10 +15,10 @@ from ...model.errors import Failure, Invalid
 from ...model.runs import Attempt, Claim, Job, Listing, Run, Schedule, State
 from ...model.scheduler import Observer, Traits, no_such_job
 from ...settings.fields import Connection
+from ...settings.values import sap_client_in
 from ...text import ref
 from ...timing.retries import until_found
 from ...transport.client import Client
-from ...transport.credentials import sap_client_in
 from .. import base, markers
 from ..abap_parameters import length
 from ..base import HttpScheduler

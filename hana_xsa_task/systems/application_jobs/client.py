@@ -17,11 +17,11 @@ from ...model.errors import Failure, Invalid
 from ...model.runs import Attempt, Claim, Job, Listing, Run, Schedule, State
 from ...model.scheduler import Observer, Traits, no_such_job
 from ...settings.fields import Connection, Fields
+from ...settings.values import sap_client_in
 from ...text import excerpt, ref
 from ...timing.retries import until_found
 from ...timing.timer import Overdue, Timer
 from ...transport.client import Client
-from ...transport.credentials import sap_client_in
 from ...transport.wire import Refused
 from .. import abap_parameters, base, markers
 from ..base import HttpScheduler

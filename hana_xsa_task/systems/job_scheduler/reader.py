@@ -107,9 +107,8 @@ class Reader:
         chosen = [record for record in listing.rows if record.id in wanted]
         read = list(self._client.in_parallel(current, chosen))
         for record in filter(lambda record: record.read_error, read):
-            cause = record.read_error.partition(" Tried for")[0]
             self._client.warn(
-                f"The runs of schedule {record.id} are not known: {cause}",
+                f"The runs of schedule {record.id} are not known: {record.read_error}",
                 Code.OTHER_RUNS_NOT_CHECKED,
                 in_last_line=True,
             )
@@ -195,7 +194,7 @@ class Reader:
         raises Outage if `outage_timeout` is too short for that: the schedule may have a live run.
         """
         timer = self._client.timer
-        failures = []
+        causes = []
 
         def try_to_read() -> Record | None:
             try:
@@ -203,7 +202,7 @@ class Reader:
                     found = self._routes.read(listed, timeout=0)
                 except Outage as outage:
                     if outage.status == 500:
-                        failures.append(outage)
+                        causes.append(outage.last_failure)
                         return None
                     found = self._routes.read(listed)  # The trouble is not this schedule's own.
             except TooLarge as too_large:
@@ -218,14 +217,13 @@ class Reader:
         if record := until_found(try_to_read, min(timeout, self._outage_timeout), timer):
             return record
         if deciding and recent and self._outage_timeout < timeout:
-            cause = failures[-1].what.partition(" Tried for")[0]
             raise Outage(
-                f"Schedule {listed.id} cannot be read, and may have a live run: {cause}",
+                f"Schedule {listed.id} cannot be read, and may have a live run: {causes[-1]}",
                 f"Re-run later, or set {ref('outage_timeout')} to {span(timeout)} or more, "
                 "after which that schedule is passed over.",
                 may_have_taken_effect=True,
             )
-        return replace(listed, logs=(), read_error=failures[-1].what)
+        return replace(listed, logs=(), read_error=causes[-1])
 
     def _read_if_changed(self, listed: Record, now: float, *, deciding: bool) -> Record:
         """Return a listed schedule with its logs, which are read only if they may have changed."""
