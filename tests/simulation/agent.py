@@ -5,6 +5,7 @@ import os
 import threading
 
 from hana_xsa_task import Launch
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.timing.timer import Clock
 
 
@@ -32,6 +33,10 @@ class Agent(Clock):
         self._launch = Launch(fields, clock=self)
         self._turn = threading.Semaphore(0)
         self._nap = None
+
+    @property
+    def codes(self):
+        return {Code[word.upper()] for word in self.result.codes}
 
     def gives_data_as(self, other):
         """Whether they send the same data. On classic jobs, a copy is never the same as steps."""

@@ -4,6 +4,8 @@ import itertools
 import json
 import math
 
+from hana_xsa_task.model.result import Code
+
 from ..rig import ABAP, JOB, XSA
 from .network import LATEST_ARRIVAL, REQUEST_TIMEOUT
 from .world import LAUNCH_IDS, MODEL
@@ -12,13 +14,14 @@ FAILURES = ("ERROR", "C")
 # The oldest that a look may be, the time to claim, and the time that a start may travel.
 BLIND_SPOT = 60 + 2 * REQUEST_TIMEOUT + LATEST_ARRIVAL
 GRACE = 10
-DENIALS = ("Nothing was started", "Nothing was run", "did not run")
+DENIALS = {Code.NOTHING_STARTED, Code.ALREADY_SUCCEEDED, Code.WITHDRAWN}
 
 
 def violations(world):
     night = Night(world)
     if any(agent.ended == math.inf for agent in world.agents):
         yield "a launch never ended"
+    yield from (f"an internal error: {error}" for error in world.internal_errors)
     yield from night.overlaps()
     yield from night.doubles()
     yield from night.wrong_data()
@@ -129,7 +132,7 @@ class Night:
                 yield "no progress"
 
     def lies(self, agent):
-        result, said = agent.result, agent.result.status_description
+        result = agent.result
         reported = [
             run
             for start in self.attempts(agent.fields.launch_id)
@@ -144,17 +147,17 @@ class Night:
                 yield "a success with other data"
         if result.outcome == "failed" and not (results and results[0] in FAILURES):
             yield "a false failure"
-        if any(words in said for words in DENIALS) and self.denied(agent):
+        if agent.codes & DENIALS and self.denied(agent):
             yield "a start was denied"
         if result.outcome in ("succeeded", "failed") and reported:
             yield from self.omissions(agent, reported[0])
-        if "unexpected" in result.status_description:
-            yield result.status_description
+        if Code.INTERNAL_ERROR in agent.codes:
+            yield "an internal error"
 
     def denied(self, agent):
         """The runs that it caused, but for those that a hedged answer could not yet know of."""
         result = agent.result
-        hedged = "As far as" in result.status_description
+        hedged = Code.WITHDRAWN in agent.codes  # It says only that no run has shown.
         ours = [run for run in self.caused(agent) if same(run, result.schedule_id)]
         # A look for a twin is soon after the start and at the end, but a stop leaves no time.
         runs = ours if result.schedule_id else self.caused(agent)
@@ -162,16 +165,16 @@ class Night:
 
     def omissions(self, agent, run):
         """What happened beside the reported run, and had shown by its end, must be said."""
-        said, start = agent.result.status_description, self.schedule_of(run)
+        start = self.schedule_of(run)
         twins = [
             each for each in self.attempts(self.launch_of(start)) if number(each) == number(start)
         ]
         # Between two of its polls, its job may have been withdrawn and started again.
         is_its_own = start.id in agent.starts | agent.undone
         if len(twins) == 1 and agent.result.started_job != is_its_own:
-            unsure = "The job may have started" in " ".join(agent.result.warnings)
+            unsure = Code.START_REPLY_UNCLEAR in agent.codes
             yield from [] if unsure else ["a wrong started_job"]
-        if "could not be ruled out" in said or "are not known" in said:
+        if Code.OTHER_RUNS_NOT_CHECKED in agent.codes:
             return
         if any(
             each is not start and each.runs and each.created + self.lag < run.ended
@@ -189,7 +192,7 @@ class Night:
             beside
             and agent.result.started_job
             and not self.world.allow
-            and "overlapped" not in said
+            and Code.OVERLAP not in agent.codes
         ):
             yield "an overlap went unreported"
 

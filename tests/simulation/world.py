@@ -7,11 +7,13 @@ import random
 import threading
 from functools import partial
 from typing import Literal, get_args, get_origin
+from unittest.mock import patch
 
-from hana_xsa_task import Fields
+from hana_xsa_task import Failure, Fields
 from hana_xsa_task.mock import FakeClock, Quirks, Scenario
 from hana_xsa_task.mock.scenario import RunPlan
 from hana_xsa_task.mock.service import Service
+from hana_xsa_task.model.errors import InternalError
 
 from ..rig import ABAP, CRON, JOB, PROGRAM, SM37, XSA
 from .agent import Agent
@@ -30,6 +32,8 @@ class World:
         self.system, self.time = system, FakeClock()
         self.turn = threading.Semaphore(0)
         self.agents = []
+        self.internal_errors = []
+        """Every fault of the tool's own, also one that a launch turned into a warning."""
         self.calm = {}
         """The launches of the calm after the night, by launch id."""
         self._agenda, self._order = [], itertools.count()
@@ -101,6 +105,14 @@ class World:
         return True
 
     def play(self):
+        def record(error, *arguments, **keywords):
+            Failure.__init__(error, *arguments, **keywords)
+            self.internal_errors.append(error)
+
+        with patch.object(InternalError, "__init__", record):
+            self._play()
+
+    def _play(self):
         dice = self.dice
         for _ in range(dice.randint(2, 5)):
             launch_id, copying = dice.choice(LAUNCH_IDS), dice.random() < 0.3
