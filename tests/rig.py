@@ -8,16 +8,17 @@ import subprocess
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
-from hana_xsa_task import Fields
+from hana_xsa_task import Event, Fields, Launch, Result
 from hana_xsa_task.cli.commands import program
 from hana_xsa_task.mock import Fault, Quirks
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.settings.fields import FIELDS
 from hana_xsa_task.systems import markers
 from hana_xsa_task.systems.abap_jobs import names
@@ -78,9 +79,12 @@ OTHER_QUIRKS = Quirks(
 
 @dataclass
 class Ran:
+    """What a command did. `launch` is the launch of a `run` or `watch` in this process."""
+
     code: int
     out: str
     err: str
+    launch: "Recording | None" = None
 
     def __post_init__(self):
         """Whatever a test provokes, no message may call a field by its internal name."""
@@ -97,6 +101,49 @@ class Ran:
     @property
     def everything(self):
         return self.out + self.err
+
+    @property
+    def result(self):
+        """The launch's result. Another process must have been given `--json`."""
+        return self.launch.result if self.launch else Result.from_json(self.out)
+
+    @property
+    def codes(self):
+        return {Code[word.upper()] for word in self.result.codes}
+
+    def told(self, kind):
+        """Return the message of each event of this kind."""
+        return [event.message for event in self.launch.events if event.kind == kind]
+
+
+@dataclass
+class Recording:
+    """The events and the result of a launch, which the command prints only as text."""
+
+    events: list[Event] = field(default_factory=list)
+    result: Result | None = None
+
+
+def recording_launch(recording):
+    """Return a `Launch` class that also writes its events and its result to `recording`."""
+
+    class Recorded(Launch):
+        def __init__(self, fields, *, on_event, **more):
+            def tell(event):
+                recording.events.append(event)
+                on_event(event)
+
+            super().__init__(fields, on_event=tell, **more)
+
+        def run(self):
+            recording.result = super().run()
+            return recording.result
+
+        def watch(self, schedule_id=None):
+            recording.result = super().watch(schedule_id)
+            return recording.result
+
+    return Recorded
 
 
 def finish(process, stdin=None):
@@ -143,13 +190,19 @@ class Rig:
 
     def cli(self, *arguments, **env):
         """The command in this process, on the mock's clock."""
-        out, err = io.StringIO(), io.StringIO()
-        with patch.dict(os.environ, self.env | env), redirect_stdout(out), redirect_stderr(err):
+        out, err, recording = io.StringIO(), io.StringIO(), Recording()
+        with (
+            patch.dict(os.environ, self.env | env),
+            patch("hana_xsa_task.cli.commands.Launch", recording_launch(recording)),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
             try:
                 program.main(list(map(str, arguments)), "hana-xsa-task", obj=self._timer)
             except SystemExit as exit:
                 self._timer = Timer(self.clock)
-                return Ran(exit.code, out.getvalue(), err.getvalue())
+                launch = recording if recording.result else None
+                return Ran(exit.code, out.getvalue(), err.getvalue(), launch)
 
     def run(self, *flags, **env):
         return self.cli("run", JOB, *flags, **env)

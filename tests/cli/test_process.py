@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from hana_xsa_task.model.result import Code
+
 from ..rig import CRON, FIXTURES, JOB, QUICK, finish, wait_until
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and terminals")
@@ -19,8 +21,8 @@ BUSY = {"schedules": [CRON | {"ran": [{"ago": 5, "duration": 900}]}]}
 ROWS = {
     "succeeded": ({}, [], {}, 0, "COMPLETED / SUCCESS"),
     "started": ({}, ["--no-wait"], {}, 0, "hana-xsa-task watch"),
-    "skipped": (BUSY, ["--if-running", "skip"], {}, 0, "Skipped"),
-    "planned": ({}, ["--dry-run"], {}, 0, "Nothing was changed"),
+    "skipped": (BUSY, ["--if-running", "skip"], {}, 0, "nightly"),
+    "planned": ({}, ["--dry-run"], {}, 0, Code.NOTHING_STARTED),
     "failed": (
         {"runs": [{"duration": 0, "result": "ERROR", "log": "No rate"}]},
         [],
@@ -30,24 +32,30 @@ ROWS = {
     ),
     "not_started: name": ({"name": "other"}, [], {}, 1, "404, Job Not Found"),
     "not_started: password": ({}, [], {"HANA_XSA_PASSWORD": "wrong"}, 1, "401, Unauthorized"),
-    "not_started: url": ({}, ["--base-url", "{url}/app"], {}, 1, "Check --base-url"),
+    "not_started: url": ({}, ["--base-url", "{url}/app"], {}, 1, "--base-url"),
     "not_started: inactive": ({"active": False}, [], {}, 1, "inactive"),
     "not_started: copy": ({}, ["--copy-data"], {}, 1, "no schedule to copy"),
-    "not_started: unfired": ({"fire_delay": None}, ["--start-timeout", "0.1"], {}, 1, "withdrawn"),
-    "invalid": ({}, ["--data", "[]"], {}, 20, "--data: must"),
-    "busy": (BUSY, ["--if-running", "fail"], {}, 21, "running for"),
+    "not_started: unfired": (
+        {"fire_delay": None},
+        ["--start-timeout", "0.1"],
+        {},
+        1,
+        Code.WITHDRAWN,
+    ),
+    "invalid": ({}, ["--data", "[]"], {}, 20, "--data: "),
+    "busy": (BUSY, ["--if-running", "fail"], {}, 21, "nightly"),
     "unknown": ({"runs": [{"duration": 0, "result": "UNKNOWN"}]}, [], {}, 22, "task watch"),
 }
 
 
 @pytest.mark.parametrize("row", ROWS)
 def test_each_outcome_has_its_exit_code_and_one_json_document(xsa, row):
-    job, flags, env, code, words = ROWS[row]
+    job, flags, env, code, expected = ROWS[row]
     rig = xsa(real=True, **job)
     flags = [flag.replace("{url}", rig.mock.url) for flag in flags]
     ran = rig.process("run", JOB, "--json", *QUICK, *flags, **env)
     assert (ran.code, ran.json["exit_code"], ran.json["outcome"]) == (code, code, row.split(":")[0])
-    assert words in ran.json["status_description"]
+    assert expected in (ran.codes if isinstance(expected, Code) else ran.json["status_description"])
 
 
 def test_an_unknown_flag_exits_2(xsa):
@@ -100,17 +108,17 @@ def test_a_plain_run_imports_nothing_that_it_does_not_need(xsa):
 
 @posix
 @pytest.mark.parametrize(
-    ("number", "job", "fault", "ready", "words"),
+    ("number", "job", "fault", "ready", "code"),
     [
-        (signal.SIGTERM, {"fire_delay": 60}, None, "read", "did not run and is not running"),
-        (signal.SIGINT, {"runs": [{"duration": 60}]}, None, "read", "still running"),
-        (signal.SIGTERM, {}, {"on": "list", "delay": 60}, "list", "Nothing was started"),
-        (signal.SIGINT, {}, {"on": "start", "delay": 60}, "start", "may be running"),
-        (signal.SIGTERM, {}, {"on": "read", "delay": 60, "times": None}, "read", "may be running"),
+        (signal.SIGTERM, {"fire_delay": 60}, None, "read", Code.WITHDRAWN),
+        (signal.SIGINT, {"runs": [{"duration": 60}]}, None, "read", Code.STILL_RUNNING),
+        (signal.SIGTERM, {}, {"on": "list", "delay": 60}, "list", Code.NOTHING_STARTED),
+        (signal.SIGINT, {}, {"on": "start", "delay": 60}, "start", Code.MAY_HAVE_RUN),
+        (signal.SIGTERM, {}, {"on": "read", "delay": 60, "times": None}, "read", Code.MAY_HAVE_RUN),
     ],
     ids=["unfired", "running", "in a look", "in the start", "in a hung poll"],
 )
-def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault, ready, words):
+def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault, ready, code):
     rig = xsa(real=True, **job)
     if fault:
         rig.fault(**fault)
@@ -122,7 +130,7 @@ def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault,
     ran = finish(process)
     assert time.monotonic() - sent < 5
     assert (ran.code, ran.json["outcome"], ran.err) == (128 + number, "cancelled", "")
-    assert words in ran.json["status_description"]
+    assert code in ran.codes
 
 
 @posix

@@ -1,5 +1,7 @@
 """Copying the parameters of another schedule."""
 
+import re
+
 import pytest
 
 from ..rig import CRON, CRON_WITH_DATA, marker, needs_descriptions
@@ -14,9 +16,9 @@ def test_an_old_one_off_with_other_data_is_refused_and_the_advice_works(any_xsa)
     ran = rig.run("--copy-data", "--deactivate-recurring", "--set", "day=new")
     assert (ran.code, rig.writes) == (20, [])
     assert all(f"--copy-data-from {schedule.id}" in ran.last for schedule in rig.schedules)
-    assert 'differs in "mode". ' in ran.last
+    assert ('"mode"' in ran.last, '"day"' in ran.last) == (True, False)
     assert not [value for value in ("DELTA", "FULL", "older") if value in ran.everything]
-    assert rig.run(*ran.last.split("to copy: ")[1].split()[:2]).code == 0
+    assert rig.run(*re.search(r"--copy-data-from [\w-]{36}", ran.last)[0].split()).code == 0
     assert rig.executions[0].data == '{"mode":"DELTA","day":"old"}'
 
 
@@ -48,7 +50,7 @@ def test_schedules_that_differ_only_in_order_or_in_what_is_overridden_agree(eith
 def test_another_type_a_further_key_or_unreadable_data_is_a_disagreement(xsa, other, flags):
     rig = xsa(schedules=[CRON | {"data": {"n": 1}}, CRON | {"data": other}])
     ran = rig.run("--copy-data", *flags)
-    assert (ran.code, rig.writes, "Name the one to copy" in ran.last) == (20, [], True)
+    assert (ran.code, rig.writes, "--copy-data-from" in ran.last) == (20, [], True)
 
 
 def test_a_long_list_of_candidates_is_cut(xsa):
@@ -65,7 +67,7 @@ def test_a_controllers_schedule_is_no_candidate(xsa, flags):
             *({"description": text, "active": False, "data": {"no": 1}} for text in ours),
         ]
     )
-    assert f"Copying the data of schedule {rig.schedules[0].id}" in rig.run(*flags).out
+    assert rig.schedules[0].id in rig.run(*flags).told("data")[0]
     assert rig.executions[0].data == '{"rate":1.10}'
 
 

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from hana_xsa_task import Failure, Invalid
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.transport import wire
 
 from ..rig import ABAP, SM37
@@ -136,7 +137,7 @@ def test_an_address_that_never_answered_is_given_up_after_20_seconds(over_http):
         rig = over_http()
         ran = rig.run("--base-url", f"http://127.0.0.1:{unused.getsockname()[1]}{rig.query}")
     assert (ran.code, round(rig.clock.now())) == (1, 20)
-    assert "Cannot connect" in ran.last
+    assert (Code.OUTAGE in ran.codes, "127.0.0.1" in ran.last) == (True, True)
 
 
 def test_a_rate_limit_at_first_contact_is_a_scheduler_worth_waiting_for(either):
@@ -171,7 +172,7 @@ def test_a_password_changed_mid_run_is_unknown_after_one_bad_login(over_http):
     rig.clock.after(20, change)
     ran = rig.run()
     assert (ran.code, len(rig.actions) - seen[0]) == (22, 1)
-    assert "refused user SBSS_MOCK" in ran.last
+    assert (Code.LOGIN_REFUSED in ran.codes, "SBSS_MOCK" in ran.last) == (True, True)
 
 
 def test_one_404_for_a_job_that_is_listed_is_ridden_out(xsa):

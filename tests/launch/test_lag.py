@@ -7,6 +7,7 @@ import pytest
 
 from hana_xsa_task import Launch
 from hana_xsa_task.mock import Quirks
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.settings.fields import Caller
 from hana_xsa_task.transport import wire
 
@@ -63,7 +64,7 @@ def test_a_run_that_was_seen_is_never_said_not_to_have_run(any_xsa):
     rig.clock.after(10, lose_the_log)
     rig.cancel_after(20)
     ran = rig.run(*ID)
-    assert ("The job ran" in ran.last, "update" in rig.actions) == (True, False)
+    assert (Code.RESULT_UNKNOWN in ran.codes, "update" in rig.actions) == (True, False)
     assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)
 
 
@@ -82,7 +83,7 @@ class TestARunThatShowsLate:
     def test_is_not_doubled_after_a_cancel(self, rig, inactive_at, retry):
         rig.cancel_after(1)
         ran = rig.run(*ID)
-        assert "As far as" in ran.last if inactive_at == "end" else "may be running" in ran.last
+        assert (Code.WITHDRAWN if inactive_at == "end" else Code.MAY_HAVE_RUN) in ran.codes
         assert (rig.run(*retry).code, rig.overlapped) == (0, False)
         assert len(rig.executions) == (1 if retry else 2)
 
@@ -141,7 +142,8 @@ def test_one_schedule_that_cannot_be_read_blocks_no_command(xsa, monkeypatch, sc
     if trouble == "500":
         rig.fault(on="read", about=broken, status=500, times=None)
     ran = rig.run()
-    assert (ran.code, f"schedule {broken} are not known" in ran.last) == (0, True)
+    assert (ran.code, broken in ran.last) == (0, True)
+    assert Code.OTHER_RUNS_NOT_CHECKED in ran.codes
     assert "succeeded" in rig.cli("history", JOB).out
     assert rig.cli("prune", JOB, "--older-than", "0").code == 0
     assert [each.id for each in rig.schedules] == [broken]
@@ -157,7 +159,7 @@ def test_after_a_schedule_has_disappeared_nobody_is_told_or_made_to_re_run(eithe
     rig = either(runs=[{"duration": 600}])
     rig.clock.after(30, lambda: rig.schedules[0].job.schedules.clear())
     result = rig.run(*ID, "--json").json
-    assert "Do not re-run" in result["status_description"]
+    assert "re_run_not_safe" in result["codes"]
     caller = Caller(unfinished=result["schedule_id"])
 
     def retry(**more):

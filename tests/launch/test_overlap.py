@@ -2,6 +2,8 @@
 
 import pytest
 
+from hana_xsa_task.model.result import Code
+
 from ..rig import CRON, SM37, marker
 
 RUNNING = CRON | {"ran": [{"ago": 300, "duration": 900}]}
@@ -17,7 +19,7 @@ def claim(launch, until):
 def test_we_wait_for_a_cron_run_and_then_start_ours(either):
     rig = either(schedules=[RUNNING])
     ran = rig.run()
-    assert (ran.code, ran.out.count("Waiting for run")) == (0, 1)
+    assert (ran.code, len(ran.told("waiting"))) == (0, 1)
     assert 0 < rig.executions[0].started - rig.schedules[0].runs[0].ended <= 11
 
 
@@ -34,7 +36,7 @@ def test_giving_way_names_the_live_run_and_its_age(either, flags, code, outcome)
     result = rig.run(*flags, "--json").json
     assert (result["exit_code"], result["outcome"]) == (code, outcome)
     origin = "periodic" if rig.system == SM37 else "nightly"
-    assert f"{origin}), running for 5m" in result["status_description"]
+    assert all(value in result["status_description"] for value in (f"{origin})", " 5m"))
     assert not rig.writes
 
 
@@ -119,7 +121,7 @@ def test_a_claim_that_cannot_be_deleted_does_not_change_the_verdict(xsa):
     rig.fault(on="delete", status=500, times=None)
     ran = rig.run()
     assert ran.code == 0
-    assert "left to expire" in ran.err
+    assert Code.CLAIM_LEFT in ran.codes
 
 
 def test_the_requests_before_the_start_do_not_grow_with_old_schedules(xsa):

@@ -1,7 +1,10 @@
 """Waiters start in the order of their arrival, and overlap keys let runs go side by side."""
 
+import re
+
 import pytest
 
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.systems import markers
 from hana_xsa_task.text import stamp
 
@@ -32,14 +35,14 @@ def test_real_processes_start_in_the_order_of_their_arrival(xsa):
         "day3",
         "day1",
     ]
-    assert "Position in the queue: 3." in ran[2].out
+    assert re.search(r"\b3\.$", ran[2].out.splitlines()[1])  # Its position in the queue.
     assert (rig.overlapped, rig.queue, rig.claims) == (False, [], [])
 
 
 def test_a_killed_waiters_place_holds_us_back_until_it_expires(any_xsa):
     rig = any_xsa(schedules=[place("dead")])
     ran = rig.run()
-    assert (ran.code, "launch dead, in the queue since" in ran.out, rig.queue) == (0, True, [])
+    assert (ran.code, "dead" in ran.told("waiting")[0], rig.queue) == (0, True, [])
     assert 120 < rig.clock.now() < 135
 
 
@@ -82,7 +85,7 @@ def test_a_place_that_cannot_be_stored_costs_only_the_order(xsa):
     rig = xsa(schedules=[RUNNING])
     rig.fault(on="place", times=None, status=500)
     ran = rig.run()
-    assert (ran.code, "may overtake" in ran.err, rig.overlapped) == (0, True, False)
+    assert (ran.code, Code.NO_QUEUE_ENTRY in ran.codes, rig.overlapped) == (0, True, False)
 
 
 def test_the_head_notices_the_end_soon_and_the_others_read_nothing(xsa):
@@ -97,7 +100,8 @@ def test_the_head_notices_the_end_soon_and_the_others_read_nothing(xsa):
 
 def test_prune_takes_expired_places_and_status_counts_the_others(xsa):
     rig = xsa(schedules=[place("old", until="20310101T000000Z"), place("waiter")])
-    assert "Deleted 1 " in rig.cli("prune", JOB, "--older-than", "1d").last
+    assert rig.cli("prune", JOB, "--older-than", "1d").code == 0
+    assert ["id=old" in each.description for each in rig.queue] == [False]
     assert rig.cli("status").last.endswith("1 waiting")
 
 
@@ -108,7 +112,7 @@ def test_different_keys_run_side_by_side_and_one_key_never_twice(either):
     keys = [EMEA, APAC, ("--overlap-key", " emea"), (), ("--overlap-key", "US")]
     assert [rig.run(*flags, *key).code for key in keys] == [0, 0, 21, 21, 0]
     ran = rig.run(*APAC)
-    assert (ran.code, "overlapped" in ran.last, rig.clock.now() > 200) == (0, False, True)
+    assert (ran.code, Code.OVERLAP in ran.codes, rig.clock.now() > 200) == (0, False, True)
 
 
 @needs_keys

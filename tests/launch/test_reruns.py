@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from hana_xsa_task.model.result import Code
+from hana_xsa_task.text import stamp
+
 from ..rig import CRON, CRON_WITH_DATA, JOB, marker
 
 ID = ("--launch-id", "night-1")
@@ -21,7 +24,7 @@ def test_a_re_run_after_a_success_runs_nothing_and_prints_the_log(either):
     rig.run(*ID)
     ran = rig.run(*ID)
     assert (ran.code, len(rig.executions)) == (0, 1)
-    assert "Nothing was run: it succeeded at 2031-03-04T02:00:01Z" in ran.last
+    assert (ran.codes, "2031-03-04T02:00:01Z" in ran.last) == ({Code.ALREADY_SUCCEEDED}, True)
     assert "All posted" in ran.out
 
 
@@ -105,7 +108,7 @@ def test_markers_stored_by_release_1_are_understood(any_xsa):
             | {"active": False},
         ]
     )
-    assert "Nothing was run" in rig.run("--launch-id", "done").last
+    assert Code.ALREADY_SUCCEEDED in rig.run("--launch-id", "done").codes
     assert rig.run("--launch-id", "off", "--json").json["attempt"] == 2
     assert rig.executions[0].started >= rig.clock.wall() - rig.clock.now() + 60
 
@@ -145,7 +148,7 @@ def test_watch_does_not_claim_a_failure_for_what_it_cannot_see(either):
 
 def test_watch_with_a_wrong_password_does_not_say_that_nothing_was_started(over_http):
     ran = over_http().cli("watch", JOB, *ID, HANA_XSA_PASSWORD="outdated")
-    assert (ran.code, "may be running" in ran.last, "Nothing was" in ran.last) == (1, True, False)
+    assert (ran.code, ran.codes) == (1, {Code.MAY_HAVE_RUN, Code.LOGIN_REFUSED})
 
 
 def test_a_re_run_in_an_outage_does_not_deny_its_earlier_attempt(any_xsa):
@@ -154,9 +157,9 @@ def test_a_re_run_in_an_outage_does_not_deny_its_earlier_attempt(any_xsa):
     rig.fault(on="read", status=502, times=None)
     assert rig.run(*ID).code == 22
     rig.cancel_after(5)
-    assert "may be running" in rig.run(*ID).last
+    assert Code.MAY_HAVE_RUN in rig.run(*ID).codes
     rig.fault(status=502, times=None)
-    assert "Earlier tries of this launch id could not be checked" in rig.run(*ID).last
+    assert Code.EARLIER_TRIES_NOT_CHECKED in rig.run(*ID).codes
 
 
 def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
@@ -165,26 +168,27 @@ def test_a_run_with_other_data_that_shows_late_is_not_our_success(xsa):
     silent = {"scheduleId": rig.schedules[0].id, "active": False, "logs": []}
     rig.fault(on="read", times=2, body=json.dumps(silent))
     ran = rig.run(*ID, "--data", '{"day": 2}')
-    assert (ran.code, "already succeeded" in ran.last, len(rig.executions)) == (20, True, 1)
+    assert (ran.code, ran.codes, len(rig.executions)) == (20, {Code.OTHER_DATA}, 1)
+    assert stamp(rig.executions[0].ended) in ran.last
 
 
 def test_the_advice_after_an_invented_status_works(either):
     rig = either(runs=[{"status": "Q"}, {}])
     rig.env["HANA_XSA_OUTAGE_TIMEOUT"] = "30"
     assert rig.run(*ID).code == 22
-    advice = rig.run(*ID, "--no-wait").last.split("set --run-again-after to ")[1].split()[0]
+    ran = rig.run(*ID, "--no-wait")
+    advice = ran.result.schedule_id
+    assert advice in ran.last.split("--run-again-after")[1].split("hana-xsa-task")[0]
     assert (rig.run(*ID, "--run-again-after", advice).code, len(rig.executions)) == (0, 2)
 
 
-@pytest.mark.parametrize(
-    ("pause", "became"), [(0, "is about to run"), (50, "is running"), (500, "already succeeded")]
-)
-def test_the_refusal_of_other_data_says_first_what_became_of_the_attempt(either, pause, became):
+@pytest.mark.parametrize("pause", [0, 50, 500], ids=["pending", "running", "succeeded"])
+def test_other_data_is_refused_whatever_became_of_the_attempt(either, pause):
     rig = either(fire_delay=10, runs=[{"duration": 100}])
     rig.run(*ID, "--no-wait", *rig.data(day=0), "--set", "day=1")
     rig.clock.sleep(pause)
     ran = rig.run(*ID, *rig.data(day=0), "--set", "day=2")
-    assert (ran.code, became in ran.last.split(". ")[0]) == (20, True)
+    assert (ran.code, ran.codes) == (20, {Code.OTHER_DATA})
 
 
 def test_started_job_tells_a_success_now_from_an_earlier_one(either):
@@ -193,7 +197,7 @@ def test_started_job_tells_a_success_now_from_an_earlier_one(either):
         rig.run(*ID, "--json", *flags).json for flags in (["--timeout", "5"], [], [])
     )
     assert [each["started_job"] for each in (withdrawn, now, earlier)] == [False, True, False]
-    assert "will run the job again" in now["warnings"][0]
+    assert "recurring_schedule_on" in now["codes"]
     rig.fault(on="start", status=502)
     assert rig.run("--json").json["started_job"] is None
 
@@ -202,4 +206,4 @@ def test_a_re_run_that_cannot_start_does_not_call_a_known_failure_running(over_h
     rig = over_http(runs=[{"result": "ERROR"}])
     rig.run(*ID)
     ran = rig.run(*ID, "--copy-data-from", "nightyl", "--run-again")
-    assert (ran.code, "Nothing was started" in ran.last) == (1, True)
+    assert (ran.code, Code.NOTHING_STARTED in ran.codes) == (1, True)

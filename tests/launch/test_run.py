@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hana_xsa_task.mock import Quirks
+from hana_xsa_task.model.result import Code
 
 from ..rig import CRON, CRON_WITH_DATA, JOB
 
@@ -18,18 +19,19 @@ def test_a_success_runs_once_prints_its_log_and_exits_0(either):
     rig = either(runs=[{"duration": 90, "log": "Posted 12 entries"}])
     ran = rig.run()
     assert ran.code == 0
-    assert ran.last.startswith("succeeded (exit 0)")
+    assert (ran.result.outcome, ran.codes) == ("succeeded", {Code.RUN_SUCCEEDED})
     assert "Posted 12 entries" in ran.out
     assert [run.result for run in rig.executions] == ["SUCCESS"]
     assert not rig.claims
 
 
-def test_a_failure_exits_1_with_the_jobs_own_words_and_the_next_step(either):
+def test_a_failure_exits_1_with_the_jobs_own_words(either):
     rig = either(runs=[{"result": "ERROR", "log": "Period is locked"}])
     result = rig.run("--json").json
     assert result.keys() >= KEYS
     assert (result["exit_code"], result["outcome"], result["attempt"]) == (1, "failed", 1)
-    assert "Period is locked. Fix the cause; a re-run" in result["status_description"]
+    assert result["codes"] == ["run_failed"]
+    assert "Period is locked" in result["status_description"]
     assert "Period is locked" in [line["text"] for line in result["log"]]
 
 
@@ -60,8 +62,13 @@ def test_the_log_is_printed_as_the_dashboard_shows_it_at_any_log_level(xsa):
 
 def test_each_change_of_status_is_printed_once(xsa):
     ran = xsa(fire_delay=20, runs=[{"duration": 300, "acknowledged": False}]).run()
-    changes = [line.split(" is ")[1] for line in ran.out.splitlines() if " is " in line]
-    assert changes == ["SCHEDULED / SCHEDULED.", "RUNNING / ACK_NOT_RECVD.", "COMPLETED / SUCCESS."]
+    changes = [event for event in ran.launch.events if event.kind == "status"]
+    assert [(event.run_status, event.run_state) for event in changes] == [
+        ("SCHEDULED", "SCHEDULED"),
+        ("RUNNING", "ACK_NOT_RECVD"),
+        ("COMPLETED", "SUCCESS"),
+    ]
+    assert [ran.out.count(event.message) for event in changes] == [1, 1, 1]
 
 
 @pytest.mark.parametrize("fresh_logs", ["scheduled", "empty", "missing"])
@@ -94,7 +101,7 @@ def test_a_schedule_that_disappears_is_unknown(either):
     rig.clock.after(30, lambda: rig.schedules[0].job.schedules.clear())
     ran = rig.run()
     assert ran.code == 22
-    assert "disappeared" in ran.last
+    assert Code.SCHEDULE_GONE in ran.codes
 
 
 def test_a_run_that_never_ends_is_taken_for_dead(either):
@@ -122,8 +129,9 @@ def test_a_wrong_job_name_brings_the_nearest_names(either):
     rig = either(scenario={"jobs": [{"name": "payroll.xsjob"}]})
     ran = rig.cli("run", "legder.xsjob")
     assert ran.code == 1
+    assert Code.NO_SUCH_JOB in ran.codes
     assert "404, Job Not Found" in ran.last
-    assert f"The nearest: {JOB}" in ran.last
+    assert JOB in ran.last
 
 
 def test_a_file_name_finds_the_name_that_it_was_registered_under(xsa):
@@ -136,7 +144,8 @@ def test_a_wrong_base_url_gets_other_advice_than_a_wrong_name(over_http):
     ran = rig.run("--base-url", f"{rig.mock.url}/other-app{rig.query}")
     assert ran.code == 1
     assert "404" in ran.last
-    assert "Check --base-url" in ran.last
+    assert "--base-url" in ran.last
+    assert Code.NO_SUCH_JOB not in ran.codes
     assert "Job Not Found" not in ran.last
 
 
@@ -154,7 +163,7 @@ def test_recurring_schedules_of_every_kind_are_switched_off_and_nothing_else_is(
     assert ran.code == 0
     assert [schedule.active for schedule in rig.schedules[:4]] == [False, False, False, True]
     for schedule in rig.schedules[:3]:
-        assert f"To undo: hana-xsa-task activate {JOB} {schedule.id} --base-url" in ran.out
+        assert f"hana-xsa-task activate {JOB} {schedule.id} --base-url" in ran.out
 
 
 @pytest.mark.parametrize("fault", [{"status": 403}, {"status": 500}])
@@ -168,7 +177,7 @@ def test_the_job_is_not_started_if_a_schedule_cannot_be_switched_off(xsa, fault)
 
 
 def test_a_schedule_that_is_left_on_gets_a_warning(either):
-    assert "will run the job again" in either(schedules=[CRON]).run().err
+    assert Code.RECURRING_SCHEDULE_ON in either(schedules=[CRON]).run().codes
 
 
 def test_a_cron_date_in_the_past_gets_no_warning(any_xsa):
@@ -187,7 +196,7 @@ def test_piped_output_has_a_sign_of_life_every_ten_minutes(either):
     ran = either(runs=[{"duration": 3500}]).run(
         "--poll-interval", "1h", "--min-poll-interval", "90"
     )
-    assert ran.out.count("Still running") == 5
+    assert [line in ran.out for line in ran.told("alive")] == [True] * 5
 
 
 def test_a_log_cannot_move_the_cursor_or_pass_for_a_verdict(any_xsa):
@@ -223,18 +232,19 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(any_xsa):
     ran = rig.run("--dry-run", "--deactivate-recurring", "--copy-data", "--set", "company=2")
     cron = rig.schedules[0]
     assert ran.code == 0
-    assert f"Copying the data of schedule {cron.id}" in ran.out
-    assert f"Would switch off schedule {cron.id}" in ran.out
-    assert 'Would send {"company":"2"}' in ran.out
-    assert f"would wait for run {cron.runs[0].id}" in ran.last
+    plan = ran.result.plan
+    assert (plan.action, plan.source, plan.switch_off) == ("wait", cron.id, (cron.id,))
+    assert [cron.id in line for line in ran.told("data") + ran.told("plan")] == [True, True, False]
+    assert '{"company":"2"}' in ran.out
+    assert cron.runs[0].id in ran.last
     assert not rig.writes
 
 
 def test_a_dry_run_tells_what_a_re_run_would_do(either):
     rig = either()
-    assert "would start the job now" in rig.run("--launch-id", "a", "--dry-run").last
+    assert rig.run("--launch-id", "a", "--dry-run").result.plan.action == "start"
     rig.run("--launch-id", "a")
-    assert "would run nothing" in rig.run("--launch-id", "a", "--dry-run").last
+    assert rig.run("--launch-id", "a", "--dry-run").result.plan.action == "report"
     assert len(rig.executions) == 1
 
 
@@ -254,7 +264,8 @@ def test_each_diagnostic_names_its_launch_and_is_a_line_of_json_under_json(xsa):
 def test_no_command_ends_in_a_traceback(xsa, monkeypatch, command):
     monkeypatch.setattr("hana_xsa_task.cli.options.Inputs.fields", lambda *_: 1 / 0)
     ran = xsa().cli(*command)
-    assert (ran.code, "unexpected ZeroDivisionError" in ran.everything) == (1, True)
+    assert (ran.code, "ZeroDivisionError" in ran.everything) == (1, True)
+    assert "Traceback" not in ran.everything
 
 
 @pytest.mark.parametrize("command", ["run", "watch"])

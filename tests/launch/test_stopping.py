@@ -2,6 +2,8 @@
 
 import pytest
 
+from hana_xsa_task.model.result import Code
+
 ID = ("--launch-id", "night-1")
 
 
@@ -9,7 +11,7 @@ def test_a_timeout_leaves_the_job_running_and_a_re_run_attaches(either):
     rig = either(runs=[{"duration": 30}])
     ran = rig.run(*ID, "--timeout", "5s")
     assert (ran.code, round(rig.clock.now())) == (22, 5)
-    assert "the job continues" in ran.last
+    assert ran.codes == {Code.STILL_RUNNING, Code.TIMED_OUT}
     assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)
 
 
@@ -31,7 +33,7 @@ def test_a_cancel_before_the_schedule_fires_withdraws_it(either, signal):
     rig.cancel_after(10, signal)
     ran = rig.run(*ID)
     assert ran.code == 128 + signal
-    assert "did not run and is not running" in ran.last
+    assert Code.WITHDRAWN in ran.codes
     assert rig.clock.now() < 15
     assert (rig.run(*ID).code, len(rig.executions)) == (0, 1)
 
@@ -41,8 +43,8 @@ def test_a_cancel_during_a_long_pause_says_at_once_that_the_job_goes_on(any_xsa)
     rig.cancel_after(100)
     ran = rig.run(*ID, "--poll-interval", "360", "--min-poll-interval", "360")
     assert (ran.code, rig.clock.now()) == (143, 100)
-    assert "stopping this task does not stop it" in ran.out
-    assert "still running" in ran.last
+    assert ["hana-xsa-task watch" in line for line in ran.told("stopping")] == [True]
+    assert Code.STILL_RUNNING in ran.codes
     assert "hana-xsa-task watch" in ran.last
 
 
@@ -51,7 +53,7 @@ def test_a_schedule_that_fires_as_it_is_withdrawn_is_reported_as_running(any_xsa
     rig.cancel_after(10)
     rig.fault(on="update", delay=1)
     ran = rig.run(*ID)
-    assert "still running" in ran.last
+    assert Code.STILL_RUNNING in ran.codes
     assert "withdrawn" not in rig.schedules[0].description
 
 
@@ -61,7 +63,7 @@ def test_a_cancel_that_cannot_reach_the_scheduler_does_not_pretend(either):
     rig.cancel_after(10)
     ran = rig.run()
     assert ran.code == 143
-    assert "may be running" in ran.last
+    assert Code.MAY_HAVE_RUN in ran.codes
     assert rig.clock.now() < 15
 
 
@@ -69,7 +71,7 @@ def test_a_cancel_while_the_start_is_in_doubt_finds_and_withdraws_the_schedule(e
     rig = either(fire_delay=60)
     rig.fault(on="start", status=504, takes_effect_after=3.5)
     rig.cancel_after(3)
-    assert "withdrawn" in rig.run().last
+    assert Code.WITHDRAWN in rig.run().codes
     rig.clock.sleep(600)
     assert (rig.executions, rig.claims) == ([], [])
 
@@ -79,7 +81,7 @@ def test_a_cancel_in_the_queue_has_started_nothing(either):
     rig.cancel_after(60)
     ran = rig.run()
     assert (ran.code, rig.executions, len(rig.schedules)) == (143, [], 1)
-    assert "Nothing was started" in ran.last
+    assert Code.NOTHING_STARTED in ran.codes
 
 
 def test_a_cancel_between_the_claim_and_the_start_leaves_no_claim(xsa):
@@ -89,15 +91,11 @@ def test_a_cancel_between_the_claim_and_the_start_leaves_no_claim(xsa):
 
 
 @pytest.mark.parametrize(
-    ("flags", "advice"),
-    [
-        (ID, "A re-run with this launch id attaches"),
-        ((), "only with the launch id"),
-        ((*ID, "--run-again"), "could run it twice"),
-    ],
+    ("flags", "is_safe"), [(ID, True), ((), False), ((*ID, "--run-again"), False)]
 )
-def test_the_last_line_says_what_a_re_run_would_do(xsa, flags, advice):
-    assert advice in xsa(runs=[{"duration": 30}]).run(*flags, "--timeout", "5").last
+def test_the_result_says_whether_a_re_run_is_safe(xsa, flags, is_safe):
+    ran = xsa(runs=[{"duration": 30}]).run(*flags, "--timeout", "5")
+    assert (Code.RE_RUN_NOT_SAFE not in ran.codes) == is_safe
 
 
 def test_a_schedule_is_switched_off_even_if_it_cannot_be_read(xsa):
@@ -114,8 +112,8 @@ def test_a_withdrawal_that_could_not_be_recorded_says_what_a_re_run_needs(xsa):
     rig.fault(on="update", skip=1, status=502, times=None)
     rig.cancel_after(10)
     ran = rig.run(*ID)
-    assert "did not run" in ran.last
-    assert f"set --run-again-after to {rig.schedules[0].id}" in ran.last
+    assert Code.WITHDRAWN in ran.codes
+    assert rig.schedules[0].id in ran.last.split("--run-again-after")[1]
 
 
 def test_a_rate_limit_does_not_defeat_a_withdrawal(either):
@@ -148,6 +146,6 @@ def test_a_launch_that_only_attached_leaves_the_owners_job_alone(either):
     rig = either(fire_delay=0, runs=[{"duration": 100}])
     rig.run(*ID, "--no-wait")
     rig.cancel_after(10, signal=2)
-    assert "the job continues" in rig.run(*ID).last
+    assert Code.STILL_RUNNING in rig.run(*ID).codes
     rig.clock.sleep(600)
     assert rig.executions[0].result == "SUCCESS"

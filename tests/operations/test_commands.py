@@ -55,7 +55,7 @@ def test_history_reads_only_what_it_shows(xsa):
 @pytest.mark.parametrize(
     ("command", "code", "words"),
     [
-        (["history", "legder.xsjob"], 1, f"The nearest: {JOB}"),
+        (["history", "legder.xsjob"], 1, JOB),
         (["history", JOB, "--limit", "0"], 20, "limit"),
         (["jobs", "--user", "nobody"], 1, "401, Unauthorized"),
         (["activate", JOB], 20, "SCHEDULE_ID"),
@@ -74,7 +74,8 @@ def test_the_other_commands_exit_1_or_20_with_a_reason(xsa, command, code, words
 
 def test_activate_undoes_a_deactivation_but_refuses_a_one_time_schedule(any_xsa):
     rig = any_xsa(schedules=[CRON])
-    undo = rig.run("--deactivate-recurring").out.split("To undo: ")[1].splitlines()[0].split()
+    undo = rig.run("--deactivate-recurring").told("switched_off")[0]
+    undo = undo[undo.index("hana-xsa-task activate") :].split()
     cron, ours = rig.schedules
     assert (rig.cli("activate", JOB, cron.id, ours.id).code, cron.active) == (20, False)
     assert (rig.cli("activate", JOB, cron.id.upper(), "--dry-run").code, cron.active) == (0, False)

@@ -131,7 +131,7 @@ def test_a_job_that_cannot_be_read_or_found_spoils_no_other(xsa):
     rig.fault(on="list", about="broken", times=None, status=500)
     ran = rig.cli("status", "broken", "legder.xsjob", JOB, "--json")
     assert [job["attention"] for job in ran.json["jobs"]] == [["unreadable"], ["unreadable"], []]
-    assert f"The nearest: {JOB}" in ran.json["jobs"][1]["error"]
+    assert JOB in ran.json["jobs"][1]["error"]
 
 
 def test_a_system_that_cannot_be_read_is_never_all_well(over_http):

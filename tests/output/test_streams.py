@@ -111,10 +111,14 @@ def test_a_slow_reader_gets_everything_for_as_long_as_it_reads(xsa, start):
 
 
 def test_both_streams_keep_their_order_in_one_pipe(xsa, start):
-    process = start(xsa(real=True), "--log-level", "debug", stderr=subprocess.STDOUT)
+    rig = xsa(real=True)
+    process = start(rig, "--log-level", "debug", stderr=subprocess.STDOUT)
     text = process.stdout.read().decode()
-    assert text.index("Launch ") < text.index("DEBUG starting") < text.index("Started attempt")
-    assert text.splitlines()[-1].startswith("succeeded")
+    lines = text.splitlines()
+    steps = [line for line in lines if "DEBUG" not in line]
+    first, started = steps[0], next(line for line in steps if rig.executions[0].schedule_id in line)
+    assert text.index(first) < text.index("DEBUG starting") < text.index(started)
+    assert lines[-1].startswith("succeeded")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

@@ -100,7 +100,7 @@ def test_a_re_run_that_is_typed_from_memory_gets_the_keys_that_differ(over_http,
     rig = over_http(schedules=[SIMULATING], runs=FAIL_THEN_SUCCEED)
     rig.run(*ID, *rig.data(company="1000", date="0131"))
     ran = rig.run(*ID, *flags)
-    assert (ran.code, f"differs in {keys})" in ran.last, len(rig.executions)) == (20, True, 1)
+    assert (ran.code, f" {keys})" in ran.last, len(rig.executions)) == (20, True, 1)
 
 
 def test_a_re_run_without_its_steps_does_not_run_the_template_job(sm37):
@@ -236,17 +236,17 @@ def test_stale_after_needs_a_unit_only_as_a_text(xsa):
 
 
 @pytest.mark.parametrize(
-    ("flags", "hours", "words"),
+    ("flags", "hours", "action", "code"),
     [
-        (("--if-running", "skip"), 48, "would exit 21"),
-        (("--if-running", "skip"), 1, "would skip and exit 0"),
-        (("--queue-timeout", "0"), 1, "would exit 21"),
+        (("--if-running", "skip"), 48, "fail", 21),
+        (("--if-running", "skip"), 1, "skip", 0),
+        (("--queue-timeout", "0"), 1, "fail", 21),
     ],
 )
-def test_a_dry_run_says_what_the_real_run_does(either, flags, hours, words):
+def test_a_dry_run_says_what_the_real_run_does(either, flags, hours, action, code):
     rig = either(schedules=[CRON | {"ran": [{"ago": hours * 3600, "duration": None}]}])
-    assert words in rig.run(*flags, "--dry-run").last
-    assert rig.run(*flags).code == int(words.split()[-1])
+    assert rig.run(*flags, "--dry-run").result.plan.action == action
+    assert rig.run(*flags).code == code
 
 
 SENT = {"job_name": "a", "credentials.user": "u", "credentials.password": "p", "job_user": "FI"}

@@ -7,6 +7,7 @@ import pytest
 
 from hana_xsa_task import Fields
 from hana_xsa_task.mock import Quirks
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.universal import form
 
 from ..rig import CRON, JOB, PROGRAM, SM37, marker
@@ -170,7 +171,7 @@ def test_a_dry_run_shows_the_steps_and_the_fields_that_stay_blank(sm37):
     rig = sm37()
     assert f'"program":"{PROGRAM}","variant":"NIGHT"' in rig.run("--dry-run").out
     ran = rig.run(*with_parameters(DAY="1", COMPANY="1000"), "--dry-run")
-    assert "stay blank, whatever their defaults: P_DATE, P_TEST, S_BUKRS" in ran.err
+    assert ": P_DATE, P_TEST, S_BUKRS" in ran.err
     assert (ran.code, rig.writes) == (0, [])
 
 
@@ -207,7 +208,7 @@ def test_success_is_the_job_and_all_its_descendants(xsa, late, result, code):
     rig = xsa(system=SM37, quirks=Quirks(records_children=True, late_children=late), runs=runs)
     ran = rig.run(*ID, *BRIEFLY)
     assert (ran.code, rig.clock.now() > 300, "GRANDCHILD/" in ran.last) == (code, True, bool(code))
-    assert ("No rate. Fix the cause" in ran.last) == (code == 1)
+    assert ("No rate" in ran.last and Code.RUN_FAILED in ran.codes) == (code == 1)
     assert ran.out.count("  CHILD  ") == 3
     assert (rig.run(*ID, *BRIEFLY).code, len(rig.executions)) == {
         0: (0, 1),
@@ -277,7 +278,7 @@ def test_a_cancel_aborts_the_job_and_its_children_and_a_re_run_starts_it_again(x
     rig = xsa(system=SM37, quirks=RECORDING, runs=runs)
     rig.cancel_after(60)
     ran = rig.run(*ID)
-    assert (ran.code, "ended A / cancelled" in ran.last, rig.clock.now() < 65) == (143, True, True)
+    assert (ran.code, "A / cancelled" in ran.last, rig.clock.now() < 65) == (143, True, True)
     assert [run.aborted for run in (rig.executions[0], *rig.executions[0].children)] == [True, True]
     assert (rig.run(*ID).code, len(rig.executions)) == (0, 2)
 
@@ -285,7 +286,7 @@ def test_a_cancel_aborts_the_job_and_its_children_and_a_re_run_starts_it_again(x
 def test_an_abort_that_sap_refuses_is_not_reported_as_done(sm37):
     rig = sm37(runs=[{"duration": 900}], scenario={"xbp": {"forbidden": ["BAPI_XBP_JOB_ABORT"]}})
     rig.cancel_after(60)
-    assert "still running" in rig.run().last
+    assert Code.STILL_RUNNING in rig.run().codes
 
 
 @pytest.mark.parametrize(
@@ -296,7 +297,7 @@ def test_an_abort_that_sap_refuses_is_not_reported_as_done(sm37):
 def test_a_job_that_cannot_be_withdrawn_is_said_to_be_pending_and_is_not_deleted(sm37, job):
     rig = sm37(fire_delay=120, **job)
     ran = rig.run(*ID, "--start-timeout", "1m")
-    assert (ran.code, "has not fired yet, but still may" in ran.last) == (22, True)
+    assert (ran.code, Code.STILL_PENDING in ran.codes) == (22, True)
     assert (rig.run(*ID, "--start-timeout", "1h").code, len(rig.executions)) == (0, 1)
 
 

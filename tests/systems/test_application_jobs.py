@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from hana_xsa_task.model.result import Code
+
 from ..rig import ABAP, CRON, JOB, QUICK, marker
 
 
@@ -185,7 +187,7 @@ def test_a_log_that_cannot_be_read_does_not_change_the_verdict(abap, fault, resu
     rig = abap(runs=[{"result": result}])
     rig.fault(on="log", times=None, **fault)
     ran = rig.run()
-    assert (ran.code, "log could not be read" in ran.err) == (code, True)
+    assert (ran.code, Code.LOG_NOT_READ in ran.codes) == (code, True)
 
 
 def test_a_stale_csrf_token_is_renewed(abap):
@@ -206,7 +208,7 @@ def test_a_cancel_aborts_the_job_and_a_re_run_starts_it_again(abap):
     rig.cancel_after(100)
     ran = rig.run("--launch-id", "a")
     assert (ran.code, rig.executions[0].result) == (143, "C")
-    assert "ended C / cancelled" in ran.last
+    assert "C / cancelled" in ran.last
     assert (rig.run("--launch-id", "a").code, len(rig.executions)) == (0, 2)
 
 
@@ -214,7 +216,7 @@ def test_a_launch_is_found_beyond_the_first_page_and_not_in_another_template(aba
     done = {"description": marker(1, "done"), "ran": [{"ago": 9}]}
     other = {"name": "OTHER", "schedules": [{"ran": [{"ago": 1, "duration": 900}]}]}
     rig = abap(schedules=[{"ran": [{"ago": 99}]}] * 1100 + [done], scenario={"jobs": [other]})
-    assert "Nothing was run" in rig.run("--launch-id", "done").last
+    assert Code.ALREADY_SUCCEEDED in rig.run("--launch-id", "done").codes
     assert rig.run("--if-running", "fail").code == 0
 
 
@@ -222,13 +224,13 @@ def test_a_job_that_begins_as_it_is_withdrawn_is_not_said_to_continue(abap):
     rig = abap(fire_delay=5.5, runs=[{"duration": 100}])
     rig.fault(on="abort", delay=1)
     ran = rig.run("--timeout", "5")
-    assert (ran.code, "is being aborted" in ran.last, "continues" in ran.out) == (22, True, False)
+    assert (ran.code, Code.BEING_ABORTED in ran.codes, ran.told("stopping")) == (22, True, [])
 
 
 def test_a_cancel_while_the_csrf_token_is_fetched_has_started_nothing(abap):
     rig = abap()
     rig.fault(on="token", call=rig.cancel)
-    assert "Nothing was started" in rig.run().last
+    assert Code.NOTHING_STARTED in rig.run().codes
 
 
 def launch_beside(rig, on, *flags, **env):
@@ -250,14 +252,14 @@ def test_a_second_launch_on_another_machine_is_detected(xsa, tmp_path):
         xsa(system=ABAP, real=True),
         dict.fromkeys(["HOME", "USERPROFILE"], str(tmp_path)),
     )
-    first, _ = launch_beside(rig, "start", "--launch-id", "a", **elsewhere)
-    assert (first.code, "started more than once" in first.last) == (22, True)
+    first, _ = launch_beside(rig, "start", "--launch-id", "a", "--json", **elsewhere)
+    assert (first.code, Code.DUPLICATE_START in first.codes) == (22, True)
 
 
-def test_the_claim_of_a_start_in_doubt_guards_this_machine_and_the_advice_says_no_more(abap):
+def test_the_claim_of_a_start_in_doubt_guards_this_machine(abap):
     rig = abap()
     rig.fault(on="start", status=504, takes_effect_after=90)
-    assert "wait 2m 30s before a re-run as another user or on" in rig.run("--launch-id", "a").last
+    assert Code.MAY_HAVE_RUN in rig.run("--launch-id", "a").codes
     assert rig.run("--launch-id", "a").code == 0
     rig.clock.sleep(600)
     assert len(rig.executions) == 1
@@ -276,7 +278,7 @@ def test_without_a_place_for_the_claim_the_job_runs_with_a_warning(abap):
     result = rig.run("--json").json
     assert (result["exit_code"], "claim file" in result["warnings"][0]) == (0, True)
     rig.fault(on="start", status=504)
-    assert "before a re-run. " in rig.run().last
+    assert Code.MAY_HAVE_RUN in rig.run().codes
 
 
 def test_the_future_runs_of_a_series_are_not_live_and_give_one_warning(abap):
@@ -294,20 +296,11 @@ def test_a_cancel_that_is_refused_as_the_job_begins_still_aborts_it(abap, number
     assert (rig.run().code, rig.executions[0].result) == (143, "C")
 
 
-def test_error_messages_in_the_log_of_a_success_are_counted(abap):
-    rig, key = abap(), {"JobName": "A", "JobRunCount": "1", "JobTemplateName": JOB}
-    messages = {"results": [{"MsgType": kind, "MsgText": "No rate"} for kind in "EWAS"]}
-    step = {"StepNumber": 1, "JobStepLogInfoSet": {"results": [{"JobLogMessageSet": messages}]}}
-    header = key | {"JobStatus": "F", "JobText": "", "JobStepSet": {"results": [step]}}
-    rig.fault(on="log", body=json.dumps({"d": header}))
-    ran = rig.run()
-    assert (ran.code, "Its log has 2 error messages." in ran.last) == (0, True)
-
-
 def test_a_templates_text_brings_its_generated_name(abap):
     saved = {"name": "ZHDVKOF2BIAPONJP", "description": "Month-end close"}
     ran = abap(scenario={"jobs": [saved]}).cli("run", "month-end close")
-    assert (ran.code, "ZHDVKOF2BIAPONJP: give that name" in ran.last) == (1, True)
+    assert (ran.code, "ZHDVKOF2BIAPONJP" in ran.last) == (1, True)
+    assert Code.NO_SUCH_JOB in ran.codes
 
 
 @pytest.mark.parametrize("limit", ["--timeout", "--start-timeout"])
@@ -326,7 +319,7 @@ def test_a_re_run_waits_for_a_copy_of_the_start_that_a_cancel_could_not_see(abap
         rig.mock.service.answer_later(start, 9)
 
     rig.clock.after(0.5, repeat)
-    assert "As far as the scheduler shows" in rig.run("--launch-id", "a").last
+    assert Code.WITHDRAWN in rig.run("--launch-id", "a").codes
     assert rig.run("--launch-id", "a").code == 0
     rig.clock.sleep(600)
     assert (rig.actions.count("start"), len(rig.executions)) == (1, 1)

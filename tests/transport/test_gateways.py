@@ -14,6 +14,7 @@ from requests.adapters import HTTPAdapter
 
 from hana_xsa_task.mock import Fault, Quirks
 from hana_xsa_task.mock.server import _Handler
+from hana_xsa_task.model.result import Code
 from hana_xsa_task.transport import wire
 
 from ..rig import ABAP, CRON, JOB, SM37, XSA
@@ -69,7 +70,7 @@ def test_a_cancel_withdraws_in_time_however_wide_the_spacing(over_http):
     rig = over_http(fire_delay=500)
     rig.fault(on="read", status=503, times=6)
     rig.cancel_after(200)
-    assert "did not run" in rig.run().last
+    assert Code.WITHDRAWN in rig.run().codes
     assert rig.clock.now() < 205
     rig.clock.sleep(600)
     assert not rig.executions
@@ -147,7 +148,7 @@ def firewall(monkeypatch):
 def test_a_cancel_does_not_trust_the_old_connection(over_http, firewall):
     rig = over_http(fire_delay=100)
     rig.clock.after(20, lambda: (firewall.drop(), rig.cancel()))
-    assert "did not run" in rig.run().last
+    assert Code.WITHDRAWN in rig.run().codes
     rig.clock.sleep(600)
     assert (rig.executions, firewall.swallowed) == ([], 0)
 
@@ -305,7 +306,7 @@ def test_odd_headers_make_no_difference(xsa, system, headers):
 def test_headers_that_spoil_every_reply_are_no_fault_of_ours(xsa, system, headers):
     rig = xsa(system=system)
     rig.fault(headers=headers, times=None)
-    assert "unexpected" not in rig.run("--outage-timeout", "5").last
+    assert Code.INTERNAL_ERROR not in rig.run("--outage-timeout", "5").codes
 
 
 def test_a_limit_on_threads_is_named(xsa, monkeypatch):

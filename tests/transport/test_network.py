@@ -20,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hana_xsa_task.diagnostics import Secrets
+from hana_xsa_task.model.result import Code
 
 from ..rig import CRON, JOB
 
@@ -41,6 +42,7 @@ def over_tls(xsa, tmp_path):
 def refused_at_once(rig, *flags, **env):
     ran = rig.run(*flags, **env)
     assert (ran.code, rig.clock.now(), rig.actions) == (1, 0, [])
+    assert Code.TLS_REJECTED in ran.codes
     return ran.last
 
 

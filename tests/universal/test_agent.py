@@ -126,9 +126,10 @@ def test_a_cancel_is_prompt_and_a_re_run_attaches(xsa, task):
     instance.cancel(process)
     ran = instance.finish(process)
     assert time.monotonic() - sent < 5
-    assert (ran.code, "still running" in ran.last) == (143, True)
+    [run] = rig.executions
+    assert (ran.code, run.ended, run.id in ran.last) == (143, None, True)
     if isinstance(instance, ExtensionTask):
-        assert any(status.startswith("The job is still running") for status in instance.statuses)
+        assert any("hana-xsa-task watch" in status for status in instance.statuses)
     rig.fault(on="read", skip=1, call=lambda: succeed(rig))
     assert (instance.run().code, len(rig.executions)) == (0, 1)
 
@@ -180,7 +181,7 @@ def test_the_script_repeats_a_success_only_when_told_to(xsa, script):
     rig = xsa(real=True, runs=[{"duration": 0}])
     instance = script(rig)
     instance.run(HANA_XSA_DRY_RUN="true")
-    assert "Nothing was run" in instance.run().last
+    assert [len(rig.executions), instance.run().code, len(rig.executions)] == [1, 0, 1]
     instance.values |= {"advanced": "true", "run_again_after": rig.executions[0].schedule_id}
     assert [instance.run().code, instance.run().code, len(rig.executions)] == [0, 0, 2]
 
