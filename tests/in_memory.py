@@ -127,9 +127,9 @@ class InMemory(BaseScheduler):
         return run
 
     def _ask(self, action, effect):
-        patience = self._fields.outage_timeout
+        timeout = self._fields.outage_timeout
         return with_retries(
-            lambda: self._once(action, effect), lambda: patience, self._timer, self._log
+            lambda: self._once(action, effect), lambda: timeout, self._timer, self._log
         )
 
     def _once(self, action, effect):

@@ -33,7 +33,7 @@ CRON = {"cron": "* * * * 2 0 0", "description": "nightly"}
 CRON_WITH_DATA = CRON | {"data": {"company": "1000"}}
 needs_descriptions = pytest.mark.not_for(SM37, "Its jobs have no description, and no data to copy")
 needs_keys = pytest.mark.not_for(SM37, "A job's name has no room for an overlap key")
-needs_twins = pytest.mark.not_for(SM37, "A second start meets the first in one job")
+needs_duplicate_starts = pytest.mark.not_for(SM37, "A second start meets the first in one job")
 QUICK = ("--poll-interval", "0.05")
 _NAMES = "|".join(name for name in FIELDS if "_" in name)
 INTERNAL_NAME = re.compile(rf"""\u2039|\\u2039|(?<![\w"'.-])({_NAMES})(?![\w"=])""")

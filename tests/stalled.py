@@ -1,4 +1,4 @@
-"""Places for output that nobody reads. Even the first write to one blocks."""
+"""Destinations for output that nobody reads. Even the first write to one blocks."""
 
 import os
 from contextlib import contextmanager, suppress

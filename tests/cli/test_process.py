@@ -116,7 +116,7 @@ def test_a_plain_run_imports_nothing_that_it_does_not_need(xsa):
         (signal.SIGINT, {}, {"on": "start", "delay": 60}, "start", Code.MAY_HAVE_RUN),
         (signal.SIGTERM, {}, {"on": "read", "delay": 60, "times": None}, "read", Code.MAY_HAVE_RUN),
     ],
-    ids=["unfired", "running", "in a look", "in the start", "in a hung poll"],
+    ids=["unfired", "running", "in a listing", "in the start", "in a hung poll"],
 )
 def test_a_signal_ends_the_task_promptly_with_the_truth(xsa, number, job, fault, ready, code):
     rig = xsa(real=True, **job)

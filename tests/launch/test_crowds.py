@@ -52,7 +52,7 @@ def test_of_16_under_fail_exactly_one_runs(xsa, system):
 @WITH_CLAIMS
 def test_16_with_one_launch_id_share_one_run_even_under_allow(xsa, system):
     rig = xsa(real=True, system=system)
-    assert together(rig, 16, "--if-running", "allow", "--launch-id", "twin") == [0] * 16
+    assert together(rig, 16, "--if-running", "allow", "--launch-id", "shared") == [0] * 16
     assert len(rig.executions) == 1
 
 

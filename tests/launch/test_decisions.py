@@ -46,9 +46,9 @@ def test_a_claim_fits_120_characters_and_reads_back(claim):
 
 
 @given(st.builds(QueueEntry, launch=KEYS, since=TIMES, until=TIMES, key=OVERLAP_KEYS))
-def test_a_place_fits_120_characters_reads_back_and_is_neither_claim_nor_start(place):
-    assert len(text := markers.of_queue_entry(place)) <= 120
-    assert markers.queue_entry_in(text, "") == place
+def test_a_queue_entry_fits_120_characters_reads_back_and_is_neither_claim_nor_start(entry):
+    assert len(text := markers.of_queue_entry(entry)) <= 120
+    assert markers.queue_entry_in(text, "") == entry
     assert not re.search("hana-xsa-task/1 (claim|run|withdrawn) ", text)
 
 
@@ -63,10 +63,10 @@ def test_markers_are_written_as_release_1_wrote_them():
 
 
 @given(ATTEMPTS, st.integers(0, 120), st.text("0 9=Zé٣", max_size=3))
-def test_a_damaged_marker_never_crashes_a_look(mark, place, damage):
+def test_a_damaged_marker_never_crashes_a_listing(mark, position, damage):
     text = markers.of_attempt(mark)
-    found = markers.attempt_in(text[:place] + damage + text[place + len(damage) :])
-    assert found is None or found.time == mark.time or text.index(" at=") < place + len(damage)
+    found = markers.attempt_in(text[:position] + damage + text[position + len(damage) :])
+    assert found is None or found.time == mark.time or text.index(" at=") < position + len(damage)
 
 
 LOGGED = set(State) - {State.NOT_VISIBLE_YET, State.WITHDRAWN, State.NOT_FETCHED}

@@ -4,7 +4,7 @@ import pytest
 
 from hana_xsa_task.model.result import Code
 
-from ..rig import CRON, JOB, marker, needs_descriptions, needs_twins
+from ..rig import CRON, JOB, marker, needs_descriptions, needs_duplicate_starts
 
 ID = ("--launch-id", "night-1")
 
@@ -17,7 +17,7 @@ def names_both(rig, ran):
 
 @pytest.mark.parametrize("results", [["SUCCESS", "SUCCESS"], ["ERROR", "ERROR"]], ids=str)
 @pytest.mark.parametrize("named", [0, 1])
-@needs_twins
+@needs_duplicate_starts
 def test_a_start_that_a_gateway_repeats_is_unknown_until_either_is_named(over_http, results, named):
     runs = [{"duration": 500, "result": results[0]}, {"duration": 5, "result": results[1]}, {}]
     rig = over_http(runs=runs)
@@ -35,8 +35,8 @@ def test_a_start_that_a_gateway_repeats_is_unknown_until_either_is_named(over_ht
     assert [rig.run(*again).code, rig.run(*again).code, len(rig.executions)] == [0, 0, 3]
 
 
-@needs_twins
-def test_a_twin_that_comes_late_is_found_at_the_end(over_http):
+@needs_duplicate_starts
+def test_a_duplicate_start_that_comes_late_is_found_at_the_end(over_http):
     rig = over_http(runs=[{"duration": 100}])
 
     def repeat():
@@ -48,8 +48,8 @@ def test_a_twin_that_comes_late_is_found_at_the_end(over_http):
     assert rig.executions[1].ended
 
 
-@needs_twins
-def test_a_twin_is_reported_without_waiting_and_withdrawn_by_a_cancel(over_http):
+@needs_duplicate_starts
+def test_a_duplicate_start_is_reported_without_waiting_and_withdrawn_by_a_cancel(over_http):
     rig = over_http(fire_delay=60)
     rig.fault(on="start", repeat=True, times=None)
     rig.cancel_after(10)
@@ -93,7 +93,7 @@ def test_where_markers_are_cut_a_start_in_doubt_is_not_to_be_re_run(xsa):
     assert Code.RE_RUN_NOT_SAFE in rig.run(*ID).codes
 
 
-def test_a_look_that_fails_is_a_warning(over_http):
+def test_a_listing_that_fails_is_a_warning(over_http):
     rig = over_http(runs=[{"duration": 100}])
     rig.fault(on="start", call=lambda: rig.fault(on="list", status=502, times=None))
     ran = rig.run()

@@ -59,7 +59,7 @@ def test_the_claim_of_an_unclear_start_keeps_a_quick_re_run_from_doubling_it(any
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_start_that_was_turned_away_is_tried_again_after_a_fresh_look(either, status):
+def test_a_start_that_was_turned_away_is_tried_again_after_a_fresh_listing(either, status):
     rig = either()
     rig.fault(on="start", status=status, headers={"Retry-After": "40"})
     assert rig.run().code == 0
@@ -221,5 +221,5 @@ def test_every_public_exception_survives_pickle():
         errors.append(failure := kind("It broke.", "Mend it.", may_have_taken_effect=True))
         failure.status, failure.retry_after = 503, 7.0
     for error in errors:
-        twin = pickle.loads(pickle.dumps(error))
-        assert (type(twin), str(twin), vars(twin)) == (type(error), str(error), vars(error))
+        copy = pickle.loads(pickle.dumps(error))
+        assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))

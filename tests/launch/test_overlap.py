@@ -102,10 +102,10 @@ def test_a_dead_launchs_claim_delays_us_until_it_expires_by_the_schedulers_clock
 
 
 def test_under_allow_only_a_claim_of_our_own_launch_id_counts(xsa):
-    rig = xsa(schedules=[claim("twin", "20310304T020200Z")])
+    rig = xsa(schedules=[claim("ours", "20310304T020200Z")])
     rig.run("--if-running", "allow", "--launch-id", "other")
     assert rig.clock.now() < 5
-    rig.run("--if-running", "allow", "--launch-id", "twin")
+    rig.run("--if-running", "allow", "--launch-id", "ours")
     assert rig.clock.now() > 120
 
 
@@ -134,7 +134,7 @@ def test_the_requests_before_the_start_do_not_grow_with_old_schedules(xsa):
     assert requests_before_the_start(100) == requests_before_the_start(10_000) <= 12
 
 
-def test_a_look_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa):
+def test_a_listing_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa):
     done = {"description": marker(1, "old"), "ran": [{"ago": 999}]}
     rig = any_xsa(schedules=[CRON | {"fires_in": 120}, done], runs=[{"duration": 3600}, {}])
     rig.fault(on="read", skip=1, status=502, lasts=300)

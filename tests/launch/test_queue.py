@@ -1,4 +1,4 @@
-"""Waiters start in the order of their arrival, and overlap keys let runs go side by side."""
+"""Waiting launches start in order of arrival, and overlap keys let runs go side by side."""
 
 import re
 
@@ -14,7 +14,7 @@ RUNNING = CRON | {"ran": [{"ago": 300, "duration": 900}]}
 EMEA, APAC = ("--overlap-key", "EMEA"), ("--overlap-key", "APAC")
 
 
-def place(launch, at="20310304T015900Z", until="20310304T020200Z", key=None):
+def queue_entry(launch, at="20310304T015900Z", until="20310304T020200Z", key=None):
     """As release 2.0.0 writes it."""
     text = f"hana-xsa-task/1 place id={launch} at={at} until={until}"
     return {"description": text + (f" k={key}" if key else ""), "active": False}
@@ -39,15 +39,15 @@ def test_real_processes_start_in_the_order_of_their_arrival(xsa):
     assert (rig.overlapped, rig.queue, rig.claims) == (False, [], [])
 
 
-def test_a_killed_waiters_place_holds_us_back_until_it_expires(any_xsa):
-    rig = any_xsa(schedules=[place("dead")])
+def test_a_killed_launchs_queue_entry_holds_us_back_until_it_expires(any_xsa):
+    rig = any_xsa(schedules=[queue_entry("dead")])
     ran = rig.run()
     assert (ran.code, "dead" in ran.told("waiting")[0], rig.queue) == (0, True, [])
     assert 120 < rig.clock.now() < 135
 
 
-def test_a_re_run_takes_over_the_place_of_its_killed_try(xsa):
-    rig = xsa(schedules=[place("ours"), place("later", at="20310304T015930Z")])
+def test_a_re_run_takes_over_the_queue_entry_of_its_killed_try(xsa):
+    rig = xsa(schedules=[queue_entry("ours"), queue_entry("later", at="20310304T015930Z")])
     assert (rig.run("--launch-id", "ours").code, len(rig.queue)) == (0, 1)
     assert rig.clock.now() < 5
 
@@ -55,51 +55,53 @@ def test_a_re_run_takes_over_the_place_of_its_killed_try(xsa):
 @pytest.mark.parametrize(
     ("policy", "outcome"), [("fail", "busy"), ("skip", "skipped"), ("allow", "succeeded")]
 )
-def test_fail_and_skip_count_waiters_as_live(xsa, policy, outcome):
-    rig = xsa(schedules=[place("waiter")])
+def test_fail_and_skip_count_waiting_launches_as_live(xsa, policy, outcome):
+    rig = xsa(schedules=[queue_entry("waiting")])
     assert rig.run("--if-running", policy, "--json").json["outcome"] == outcome
     assert "place" not in rig.actions
 
 
-def test_a_place_never_lapses_in_a_long_wait_and_is_one_schedule_or_two(any_xsa):
+def test_a_queue_entry_never_lapses_in_a_long_wait_and_is_one_schedule_or_two(any_xsa):
     rig, seen = any_xsa(schedules=[RUNNING]), []
 
-    def look():
+    def check_entries():
         ends = [markers.queue_entry_in(each.description, "").until for each in rig.queue]
         seen.append(len(ends) <= 2 and max(ends) > rig.clock.wall())
 
     for second in range(5, 600, 5):
-        rig.clock.after(second, look)
+        rig.clock.after(second, check_entries)
     assert (rig.run().code, set(seen), rig.queue) == (0, {True}, [])
 
 
 @pytest.mark.parametrize("lost_reply", [False, True])
-def test_a_cancel_gives_the_place_up(xsa, lost_reply):
+def test_a_cancel_gives_the_queue_entry_up(xsa, lost_reply):
     rig = xsa(schedules=[RUNNING])
     rig.fault(on="place", when="after", drop=lost_reply)
     rig.cancel_after(5)
     assert (rig.run().code, rig.queue) == (143, [])
 
 
-def test_a_place_that_cannot_be_stored_costs_only_the_order(xsa):
+def test_a_queue_entry_that_cannot_be_stored_costs_only_the_order(xsa):
     rig = xsa(schedules=[RUNNING])
     rig.fault(on="place", times=None, status=500)
     ran = rig.run()
     assert (ran.code, Code.NO_QUEUE_ENTRY in ran.codes, rig.overlapped) == (0, True, False)
 
 
-def test_the_head_notices_the_end_soon_and_the_others_read_nothing(xsa):
+def test_the_first_in_the_queue_notices_the_end_soon_and_the_others_read_nothing(xsa):
     usual = [{"ago": 9000 * n, "duration": 900} for n in (3, 2, 1)]
     rig = xsa(schedules=[CRON | {"ran": usual + RUNNING["ran"]}])
     rig.run("--no-wait")
     assert rig.clock.now() - 600 < 4
-    rig = xsa(schedules=[RUNNING, *(place(f"w{n}", until="20310305T000000Z") for n in range(9))])
+    rig = xsa(
+        schedules=[RUNNING, *(queue_entry(f"w{n}", until="20310305T000000Z") for n in range(9))]
+    )
     assert rig.run("--queue-timeout", "10m").code == 21
     assert (rig.actions.count("read"), rig.actions.count("list") < 20) == (1, True)
 
 
-def test_prune_takes_expired_places_and_status_counts_the_others(xsa):
-    rig = xsa(schedules=[place("old", until="20310101T000000Z"), place("waiter")])
+def test_prune_takes_expired_queue_entries_and_status_counts_the_others(xsa):
+    rig = xsa(schedules=[queue_entry("old", until="20310101T000000Z"), queue_entry("waiting")])
     assert rig.cli("prune", JOB, "--older-than", "1d").code == 0
     assert ["id=old" in each.description for each in rig.queue] == [False]
     assert rig.cli("status").last.endswith("1 waiting")
@@ -128,8 +130,8 @@ def test_a_long_run_is_found_behind_many_of_other_keys(any_xsa, key):
     assert rig.run("--if-running", "fail", *key).code == 21
 
 
-def test_a_waiter_stands_only_behind_those_that_it_conflicts_with(xsa):
-    rig = xsa(schedules=[place("emea", key=markers.key_digest("EMEA"))])
+def test_a_waiting_launch_stands_only_behind_those_that_it_conflicts_with(xsa):
+    rig = xsa(schedules=[queue_entry("emea", key=markers.key_digest("EMEA"))])
     assert [rig.run("--if-running", "fail", *key).code for key in (APAC, EMEA, ())] == [0, 21, 21]
 
 

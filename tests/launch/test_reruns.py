@@ -57,7 +57,7 @@ def test_run_again_after_one_attempt_is_safe_to_repeat(either):
     assert len(rig.executions) == 2
 
 
-def test_a_re_run_whose_log_has_expired_looks_again_and_runs_nothing(any_xsa):
+def test_a_re_run_whose_log_has_expired_reads_again_and_runs_nothing(any_xsa):
     rig = any_xsa()
     rig.run(*ID)
     rig.clock.sleep(16 * 86400)

@@ -72,7 +72,7 @@ CASES = {
     "failed, and running again": (ours((2, BAD), (0.01, {"duration": None})), ["failed"]),
     "failed under cron": ([CRON | {"ran": [{"ago": HOUR} | BAD]}], ["failed"]),
     "unknown": (ours((2, LOST)), ["unknown"]),
-    "twins": (ours((2, OK)) * 2, ["unknown"]),
+    "duplicate starts": (ours((2, OK)) * 2, ["unknown"]),
     "running as usual": (ours((3, OK), (0.02, {"duration": None})), []),
     "slow": (ours((3, OK), (1, {"duration": None})), ["slow"]),
     "stuck": (ours((30, OK), (9, {"duration": None})), ["stuck"]),

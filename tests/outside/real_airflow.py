@@ -18,9 +18,9 @@ PROGRAM = ROOT / ".venv-airflow" / "bin" / "airflow"
 FINAL = ("success", "failed", "skipped")
 
 
-def eventually(look, seconds=120):
+def eventually(find, seconds=120):
     end = time.monotonic() + seconds
-    while not (found := look()):
+    while not (found := find()):
         assert time.monotonic() < end, "it never came true"
         time.sleep(0.3)
     return found

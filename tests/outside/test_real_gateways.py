@@ -7,7 +7,7 @@ import pytest
 import requests
 import trustme
 
-from ..rig import ABAP, QUICK, SM37, needs_twins, wait_until
+from ..rig import ABAP, QUICK, SM37, needs_duplicate_starts, wait_until
 
 pytestmark = pytest.mark.outside
 
@@ -59,7 +59,7 @@ def test_a_gateway_that_caches_unless_it_is_asked_not_to(xsa, system, gateway):
     assert (ran.code, len(rig.executions)) == (0, 1)
 
 
-@needs_twins
+@needs_duplicate_starts
 def test_haproxy_repeats_the_start_and_both_schedules_are_named(xsa, system, gateway):
     rig = xsa(system=system)
     # HAProxy repeats only a request that it holds whole.

@@ -67,7 +67,7 @@ class Network:
         if fault == "late":
             request.is_admitted = True
             world.after(dice.uniform(0.3, LATEST_ARRIVAL), arrive, wakes_an_agent=False)
-            if writing and dice.random() < 0.5:  # Somebody loses patience with it.
+            if writing and dice.random() < 0.5:  # Somebody cancels the launch meanwhile.
                 world.after(0.5, agent.signal)
         elif fault in (None, "slow", "repeated", "lost reply") or (
             fault == "kill" and dice.random() < 0.7

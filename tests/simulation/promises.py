@@ -8,10 +8,10 @@ from hana_xsa_task.model.result import Code
 
 from ..rig import ABAP, JOB, XSA
 from .network import LATEST_ARRIVAL, REQUEST_TIMEOUT
-from .world import LAUNCH_IDS, MODEL
+from .world import LAUNCH_IDS, TEMPLATE_DAY
 
 FAILURES = ("ERROR", "C")
-# The oldest that a look may be, the time to claim, and the time that a start may travel.
+# The oldest that a listing may be, the time to claim, and the time that a start may travel.
 BLIND_SPOT = 60 + 2 * REQUEST_TIMEOUT + LATEST_ARRIVAL
 GRACE = 10
 DENIALS = {Code.NOTHING_STARTED, Code.ALREADY_SUCCEEDED, Code.WITHDRAWN}
@@ -51,10 +51,10 @@ class Night:
 
         A claim makes sure of it between launches that share it. Otherwise what showed counts.
         """
-        agent, rival = self.starter[start.id], self.starter.get(other.id)
-        if rival is agent:
+        agent, concurrent = self.starter[start.id], self.starter.get(other.id)
+        if concurrent is agent:
             return False  # A gateway repeated its start.
-        if rival and (self.world.system != ABAP or rival.machine == agent.machine):
+        if concurrent and (self.world.system != ABAP or concurrent.machine == agent.machine):
             return True
         return moment + self.lag < max(agent.began, start.created - BLIND_SPOT)
 
@@ -66,7 +66,7 @@ class Night:
         rush = self.world.rush
         stayed = [agent for agent in rush if not agent.disturbed]
         if not all(agent.result and agent.result.outcome == "succeeded" for agent in stayed):
-            yield "a waiter starved"
+            yield "a waiting launch starved"
             return
         began = {agent: self.caused(agent)[0].started for agent in stayed}
         for first, second in itertools.combinations(stayed, 2):
@@ -75,7 +75,7 @@ class Night:
                 and conflict(first, second)
                 and began[first] > began[second]
             ):
-                yield "a waiter was overtaken"
+                yield "a waiting launch was overtaken"
         for agent in stayed:
             alone = not any(conflict(agent, other) for other in rush if other is not agent)
             if alone and began[agent] - agent.began > 45:
@@ -159,33 +159,33 @@ class Night:
         result = agent.result
         hedged = Code.WITHDRAWN in agent.codes  # It says only that no run has shown.
         ours = [run for run in self.caused(agent) if same(run, result.schedule_id)]
-        # A look for a twin is soon after the start and at the end, but a stop leaves no time.
+        # It checks for duplicates after the start and at the end, but a stop leaves no time.
         runs = ours if result.schedule_id else self.caused(agent)
         return [r for r in runs if not (hedged and r.started + self.lag > agent.ended - GRACE)]
 
     def omissions(self, agent, run):
         """What happened beside the reported run, and had shown by its end, must be said."""
         start = self.schedule_of(run)
-        twins = [
+        same_attempt = [
             each for each in self.attempts(self.launch_of(start)) if number(each) == number(start)
         ]
         # Between two of its polls, its job may have been withdrawn and started again.
         is_its_own = start.id in agent.starts | agent.undone
-        if len(twins) == 1 and agent.result.started_job != is_its_own:
+        if len(same_attempt) == 1 and agent.result.started_job != is_its_own:
             unsure = Code.START_REPLY_UNCLEAR in agent.codes
             yield from [] if unsure else ["a wrong started_job"]
         if Code.OTHER_RUNS_NOT_CHECKED in agent.codes:
             return
         if any(
             each is not start and each.runs and each.created + self.lag < run.ended
-            for each in twins
+            for each in same_attempt
         ):
-            yield "a twin went unreported"
+            yield "a duplicate start went unreported"
         beside = [
             other
             for schedule in self.schedules
             for other in schedule.runs
-            if schedule not in twins and other.started + self.lag + 2 < self.own_end[run]
+            if schedule not in same_attempt and other.started + self.lag + 2 < self.own_end[run]
             if run.started + 2 < self.own_end[other] and self.conflict(start, schedule)
         ]
         if (
@@ -241,5 +241,5 @@ def parameters(text):
         case [{"selections": rows}]:
             return {row["SELNAME"].lower(): row["LOW"] for row in rows}
         case [{"variant": "NIGHT"}]:
-            return {"company": "1000", "day": MODEL}
+            return {"company": "1000", "day": TEMPLATE_DAY}
     return {each["NAME"]: each["T_VALUE"][0]["LOW"] for each in data.get("VALUES", [])} or data

@@ -34,5 +34,5 @@ RARE = {
 
 @pytest.mark.parametrize(("system", "seed"), [(each, n) for each in RARE for n in RARE[each]])
 def test_nights_with_a_rare_coincidence_keep_the_promises(system, seed):
-    """Such as a 404 at the last look, or a withdrawn job that starts again as a rival claims."""
+    """Such as a 404 at the last listing, or a withdrawn job that restarts as another claims."""
     assert set(violations(simulate(seed, system))) == set()

@@ -1,4 +1,4 @@
-"""One night: rivals, their retries, cron, other tools and outages; then calm, and a rush."""
+"""One night: concurrent launches, retries, cron, other tools and outages; then calm, and a rush."""
 
 import heapq
 import itertools
@@ -21,7 +21,7 @@ from .network import REQUEST_TIMEOUT, Network
 
 NIGHT = 6 * 3600
 LAUNCH_IDS = "abc"
-MODEL = "as in the model job"
+TEMPLATE_DAY = "as in the template job"
 FOREIGN = "Universal Controller"
 
 
@@ -212,7 +212,7 @@ class World:
         agent.live(retry)
 
     def _agent(self, launch_id, *, copying, day, **more):
-        data, is_model = {"company": "1000", "day": "old"}, copying and self.system == SM37
+        data, copies_template = {"company": "1000", "day": "old"}, copying and self.system == SM37
         if self.system == SM37:
             data = {"program": PROGRAM, "parameters": data}
         fields = Fields(
@@ -226,12 +226,17 @@ class World:
             overlap_key=self.keys.setdefault(launch_id, self.dice.choice(self._key_choices)),
             copy_data=copying,
             data=None if copying else json.dumps(data),
-            set={} if is_model else {"day": day},
+            set={} if copies_template else {"day": day},
             request_timeout=REQUEST_TIMEOUT,
             min_poll_interval=4,
             **more,
         )
         self.agents.append(
-            Agent(self, fields, MODEL if is_model else day, self.dice.choice(self._machines))
+            Agent(
+                self,
+                fields,
+                TEMPLATE_DAY if copies_template else day,
+                self.dice.choice(self._machines),
+            )
         )
         return self.agents[-1]

@@ -94,7 +94,7 @@ def test_a_copy_that_sap_releases_is_followed_and_not_made_again(sm37):
     assert (ran.code, "on its own" in ran.last, len(rig.executions)) == (0, True, 1)
 
 
-def test_a_model_that_changes_during_the_wait_is_not_run_unseen(sm37):
+def test_a_template_job_that_changes_during_the_wait_is_not_run_unseen(sm37):
     rig = sm37(has_model=False, schedules=[{"cron": "*", "ran": [{"ago": 1, "duration": 99}]}])
     rig.clock.after(50, lambda: rig.background_jobs(JOB, "S")[0].steps.pop())
     assert ("has 0 steps, not 1" in rig.run().last, rig.executions) == (True, [])
@@ -117,12 +117,12 @@ def test_however_late_a_start_arrives_the_re_run_does_not_double_it(sm37, flags,
 
 
 @pytest.mark.parametrize(("old", "new"), [("OLD", "NEW"), ("&0001", "&0002")])
-def test_a_re_run_does_not_start_an_old_job_whose_model_has_changed(sm37, old, new):
+def test_a_re_run_does_not_start_an_old_job_whose_template_job_has_changed(sm37, old, new):
     rig = sm37(steps=[{"program": PROGRAM, "variant": old, "user": "SBSS_MOCK"}])
     rig.fault(on="start", status=504)
     rig.run(*ID)
-    [model] = rig.background_jobs(JOB, "P")
-    model.steps = [model.steps[0].model_copy(update={"variant": new})]
+    [template_job] = rig.background_jobs(JOB, "P")
+    template_job.steps = [template_job.steps[0].model_copy(update={"variant": new})]
     assert (rig.run(*ID).code, json.loads(rig.executions[0].data)[0]["variant"]) == (0, new)
 
 
@@ -142,7 +142,7 @@ def claim_of_another(rig, age):
     job.created = rig.clock.wall() - age
 
 
-RIVAL = {"description": marker(1, "rival"), "active": False, "fires_in": None}
+CONCURRENT = {"description": marker(1, "other"), "active": False, "fires_in": None}
 
 
 @pytest.mark.parametrize(
@@ -158,27 +158,27 @@ RIVAL = {"description": marker(1, "rival"), "active": False, "fires_in": None}
     ids=["young", "old", "clocks went back", "clocks went forward", "an hour old", "Date is ahead"],
 )
 def test_another_launchs_claim_holds_us_back_for_five_minutes(sm37, age, scenario, wait):
-    rig = sm37(schedules=[RIVAL], scenario=scenario)
+    rig = sm37(schedules=[CONCURRENT], scenario=scenario)
     claim_of_another(rig, age)
     assert rig.run("--no-wait").code == 0
     assert wait <= rig.clock.now() <= wait + 12
     assert len(rig.background_jobs("LEDGER_XS", "P")) == 1
 
 
-def test_where_others_jobs_are_hidden_there_is_no_model_to_copy(sm37):
+def test_where_others_jobs_are_hidden_there_is_no_template_job_to_copy(sm37):
     assert "Job Not Found" in sm37(scenario={"xbp": {"shows_other_users": False}}).run().last
 
 
 def test_prune_takes_only_our_expired_unreleased_jobs(sm37):
-    rig = sm37(schedules=[RIVAL, {"description": marker(2, "done"), "ran": [{"ago": 9e6}]}])
+    rig = sm37(schedules=[CONCURRENT, {"description": marker(2, "done"), "ran": [{"ago": 9e6}]}])
     for age, older_than, count in [(100, "0", 0), (9000, "1d", 0), (90000, "1d", 1)]:
         claim_of_another(rig, age)
         assert f"Deleted {count} " in rig.cli("prune", "--all", "--older-than", older_than).last
     assert [job.status for job in rig.background_jobs("")] == ["P", "F"]
 
 
-def test_prune_spares_a_job_that_is_started_as_it_looks(sm37):
-    rig = sm37(schedules=[RIVAL], fire_delay=0, runs=[{"duration": 0}])
+def test_prune_spares_a_job_that_is_started_as_it_checks(sm37):
+    rig = sm37(schedules=[CONCURRENT], fire_delay=0, runs=[{"duration": 0}])
     claim_of_another(rig, 9000)
 
     def start():

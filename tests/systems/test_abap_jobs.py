@@ -27,11 +27,11 @@ def data(**given):
 
 
 def received(rig):
-    """The steps of the last run, with their users unless that is the model's."""
+    """The steps of the last run, with their users unless that is the template job's."""
     return json.loads(rig.executions[-1].data)
 
 
-def test_without_data_the_run_is_a_copy_and_the_model_is_left_alone(sm37):
+def test_without_data_the_run_is_a_copy_and_the_template_job_is_left_alone(sm37):
     rig = sm37(steps=STEPS, schedules=[CRON])
     before = rig.cli("jobs", "--schedules").out
     ran = rig.run()
@@ -48,7 +48,7 @@ def test_a_name_in_another_case_is_the_same_job_and_the_same_launch(sm37):
     assert len(rig.executions) == 1
 
 
-def test_models_whose_steps_differ_are_refused_and_one_can_be_named(sm37):
+def test_template_jobs_whose_steps_differ_are_refused_and_one_can_be_named(sm37):
     other = {"fires_in": 9999, "steps": [{"program": PROGRAM, "variant": "TEST"}]}
     rig = sm37(schedules=[other])
     ran = rig.run()
@@ -58,14 +58,14 @@ def test_models_whose_steps_differ_are_refused_and_one_can_be_named(sm37):
     assert (rig.run("--copy-data-from", count).code, received(rig)[0]["variant"]) == (0, "TEST")
 
 
-def test_a_finished_job_is_no_model_unless_it_is_named(sm37):
+def test_a_finished_job_is_no_template_job_unless_it_is_named(sm37):
     rig = sm37(has_model=False, schedules=[{"ran": [{"ago": 999}]}])
     assert "there is no template job to copy" in rig.run().last
     [run] = rig.cli("history", JOB, "--json").json["runs"]
     assert rig.run("--copy-data-from", run["schedule_id"]).code == 0
 
 
-def test_data_gives_the_steps_of_a_job_that_has_no_model(sm37):
+def test_data_gives_the_steps_of_a_job_that_has_no_template_job(sm37):
     rig = sm37(has_model=False, steps=STEPS)
     given = data(steps=[{"program": " zpost"}, {"program": "ZEXTRACT", "variant": "eu"}])
     assert rig.run(*given, "--job-user", "batch").code == 0
@@ -80,7 +80,7 @@ def test_the_class_and_the_server_arrive(sm37):
     assert json.loads(run["data"]).items() >= {"class": "B", "server": "app1_MCK_00"}.items()
 
 
-def test_a_copy_keeps_the_models_server_and_warns_of_a_lost_class(sm37, quirks):
+def test_a_copy_keeps_the_template_jobs_server_and_warns_of_a_lost_class(sm37, quirks):
     rig = sm37(server="app1_MCK_00", job_class="A", scenario={"xbp": {"needs_server": True}})
     ran = rig.run()
     assert (ran.code, "class C, not A" in ran.err) == (0, not quirks.copy_keeps_settings)
@@ -187,7 +187,7 @@ def test_a_dry_run_shows_the_steps_and_the_fields_that_stay_blank(sm37):
     ],
     ids=["due", "not yet due", "event", "each event", "other client", "longer name"],
 )
-def test_a_job_of_the_models_name_is_live_only_if_it_is_due(sm37, schedule, outcome):
+def test_a_job_of_the_template_jobs_name_is_live_only_if_it_is_due(sm37, schedule, outcome):
     assert (
         sm37(schedules=[schedule]).run("--if-running", "skip", "--json").json["outcome"] == outcome
     )
@@ -433,7 +433,7 @@ def test_a_commands_arguments_are_never_shown_and_its_user_cannot_be_changed(sm3
     assert (rig.run("--job-user", "BATCH").code, rig.writes) == (20, [])
 
 
-def test_check_never_copies_the_model(sm37):
+def test_check_never_copies_the_template_job(sm37):
     rig = sm37(scenario={"xbp": {"copy_is": "released"}})
     ran = rig.cli("check", JOB, "--run")
     rig.clock.sleep(60)

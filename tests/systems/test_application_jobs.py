@@ -21,7 +21,7 @@ def equal(*values):
     return [("I", "EQ", value, "") for value in values]
 
 
-def test_values_lists_boxes_and_ranges_arrive_intact(abap):
+def test_values_lists_checkboxes_and_ranges_arrive_intact(abap):
     rig = abap()
     data = """{"TEXT": "O'Neil & \\"Söhne\\" 100% 完了+", "RATE": 1.10, "BUKRS": [1000, "2000"],
         "TEST": true, "POST": false, "LAND": {"LOW": "DE", "HIGH": "EN"},
@@ -88,11 +88,11 @@ def test_without_a_series_there_is_nothing_to_copy(abap):
 
 
 @pytest.mark.parametrize("data", [[], ["--copy-data"], ["--data", '{"P_TEST": "X"}']])
-@pytest.mark.parametrize(("text", "box"), [("false", ""), ("True", "X")])
-def test_true_and_false_tick_and_untick_a_box(abap, data, text, box):
+@pytest.mark.parametrize(("text", "checkbox"), [("false", ""), ("True", "X")])
+def test_true_and_false_tick_and_untick_a_checkbox(abap, data, text, checkbox):
     rig = abap(schedules=[SERIES])
     assert rig.run(*data, "--set", f"P_TEST={text}").code == 0
-    assert received(rig)[1, "P_TEST"] == equal(box)
+    assert received(rig)[1, "P_TEST"] == equal(checkbox)
 
 
 def test_a_text_never_replaces_a_selection_but_json_does(abap):
@@ -272,7 +272,7 @@ def test_a_claim_holds_back_only_its_own_template_and_system(xsa):
     assert [rig.cli("run", "OTHER", "--queue-timeout", "0").code, other.run().code] == [0, 0]
 
 
-def test_without_a_place_for_the_claim_the_job_runs_with_a_warning(abap):
+def test_without_a_folder_for_the_claim_the_job_runs_with_a_warning(abap):
     Path.home().touch()
     rig = abap()
     result = rig.run("--json").json

@@ -223,12 +223,12 @@ def test_a_password_with_a_line_break_is_never_run_as_code(xsa, script, tmp_path
 def test_the_script_keeps_the_password_out_of_command_lines_and_environments(xsa, script):
     rig, seen = xsa(real=True), []
 
-    def look():
+    def read_process():
         seen.extend(
             Path(f"/proc/{process.pid}/{part}").read_bytes() for part in ("cmdline", "environ")
         )
 
-    rig.fault(call=look)
+    rig.fault(call=read_process)
     instance = script(rig)
     process = instance.start()
     assert instance.finish(process).code == 0

@@ -23,7 +23,7 @@ def test_hidden_entries_keep_their_defaults_whatever_arrives():
     assert read(SENT | hidden | {"advanced": True}).insecure is True
 
 
-def test_a_named_source_refines_the_copy_box():
+def test_a_named_source_refines_the_copy_checkbox():
     fields = read(SENT | {"use_data": True, "copy_data": True, "copy_data_from": "nightly"})
     assert (fields.copy_data, fields.copy_data_from) == (False, "nightly")
 

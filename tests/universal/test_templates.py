@@ -70,20 +70,20 @@ def test_a_template_keeps_the_controllers_rules(kind):
     assert sum(field["extensionStatus"] for field in slots.values()) == (kind == "extension")
     for slot, field in slots.items():
         assert_keys(field, FIELD_KEYS)
-        family, number = slot.split(" Field ")
-        assert 1 <= int(number) <= SLOTS[family]
-        assert field["fieldType"] == family.split()[-1]
+        slot_type, number = slot.split(" Field ")
+        assert 1 <= int(number) <= SLOTS[slot_type]
+        assert field["fieldType"] == slot_type.split()[-1]
         assert re.fullmatch(r"[A-Za-z]\w{0,27}", field["name"])
         assert len(field["label"]) <= 40
         assert len(field["hint"] or "") <= 200
         for choice in field["choices"]:
             assert_keys(choice, CHOICE_KEYS)
-        assert family not in ("Boolean", "Choice") or field["fieldValue"] in values_of(field)
+        assert slot_type not in ("Boolean", "Choice") or field["fieldValue"] in values_of(field)
         if gate := field["showIfField"]:
             assert field["showIfFieldValue"] in values_of(slots[gate])
         assert not field["required"] if gate else not field["requireIfVisible"]
         if field["fieldRestriction"] != "No Restriction":
-            assert (family, kind) in [("Text", "extension"), ("Boolean", "extension")]
+            assert (slot_type, kind) in [("Text", "extension"), ("Boolean", "extension")]
 
 
 def values_of(field):
