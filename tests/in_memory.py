@@ -29,9 +29,9 @@ class InMemory(BaseScheduler):
         claims_seen_by="everyone",
         max_lag=30,
         has_checkboxes=False,
-        launch_key=markers.launch_key,
-        digest=markers.digest,
-        key_digest=markers.key_digest,
+        stored_launch_id=markers.stored_launch_id,
+        data_digest=markers.digest,
+        overlap_key_digest=markers.overlap_key_digest,
         needs_a_data_source=True,
     )
 

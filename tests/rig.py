@@ -169,7 +169,7 @@ def with_names(job):
     def named(schedule):
         if not (attempt := markers.attempt_in(schedule.get("description", ""))):
             return schedule
-        attempt = replace(attempt, launch=names.launch_key(attempt.launch), digest="AAA")
+        attempt = replace(attempt, launch=names.stored_launch_id(attempt.launch), digest="AAA")
         return schedule | {"name": names.of(job["name"], attempt)}
 
     return job | {"schedules": list(map(named, job.get("schedules", [])))}
@@ -234,7 +234,7 @@ class Rig:
 
     def shown(self, launch_id):
         """A launch id as listings show it."""
-        return names.launch_key(launch_id) if self.system == SM37 else launch_id
+        return names.stored_launch_id(launch_id) if self.system == SM37 else launch_id
 
     def fault(self, **fault):
         self.mock.inject(Fault(**fault))

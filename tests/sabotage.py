@@ -39,7 +39,7 @@ FAULTS = {
         "launch/start.py",
         "if began - listing.requested_at > max(",
         "if -1 > max(",
-        ["test_a_look_that_rode_out_an_outage"],
+        ["test_a_listing_that_rode_out_an_outage"],
     ),
     "no check for a slow claim": Sabotage(
         "launch/start.py",
@@ -186,7 +186,10 @@ FAULTS = {
         "launch/decide.py", "return list(by_launch.values())", "return []", [SIMULATION]
     ),
     "a queue entry never expires": Sabotage(
-        "launch/decide.py", " and entry.until >= listing.now", "", ["test_a_killed_waiters_place"]
+        "launch/decide.py",
+        " and entry.until >= listing.now",
+        "",
+        ["test_a_killed_launchs_queue_entry"],
     ),
     "one key runs twice": Sabotage(
         "model/runs.py", "other is None or key == other", "other is None", [SIMULATION]

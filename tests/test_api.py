@@ -13,6 +13,7 @@ import structlog
 
 import hana_xsa_task
 from hana_xsa_task import Failure, Fields, Invalid, Launch, Outcome, Result
+from hana_xsa_task.launch.queue import Queue
 from hana_xsa_task.model import data
 
 from .rig import CRON, CRON_WITH_DATA, JOB, SM37
@@ -215,3 +216,24 @@ def test_a_resumed_launch_aborts_its_own_run_on_a_cancel(abap):
     launch = handed_over(rig)
     launch.cancel()
     assert (launch.wait().exit_code, rig.executions[0].aborted) == (143, True)
+
+
+def test_a_resumed_launch_remembers_that_a_re_run_would_not_find_its_run(xsa):
+    rig = xsa(description_limit=40, runs=[{"duration": 100}])
+    started = Launch(rig.fields(launch_id="night"), clock=rig.clock).start()
+    fields = rig.fields(launch_id="night", timeout=9)
+    resumed = Launch(fields, resume=Result.from_json(started.to_json()), clock=rig.clock)
+    assert "re_run_not_safe" in resumed.wait().codes
+
+
+def test_a_cancel_with_a_number_that_is_no_signal_has_a_result(xsa):
+    rig = xsa()
+    launch = Launch(rig.fields(), clock=rig.clock)
+    launch.cancel(99)
+    assert (launch.run().exit_code, rig.executions) == (128 + 99, [])
+
+
+def test_a_fault_of_ours_in_the_clean_up_does_not_take_the_verdict_away(xsa, monkeypatch):
+    rig = xsa(runs=[{"duration": 100}])
+    rig.clock.after(50, lambda: monkeypatch.setattr(Queue, "leave", lambda _: 1 / 0))
+    assert Launch(rig.fields(), clock=rig.clock).run().exit_code == 0

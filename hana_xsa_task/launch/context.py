@@ -54,7 +54,7 @@ class Context:
     @property
     def stored_launch_id(self) -> str:
         """The launch id in the form in which the system stores it."""
-        return self.system.traits.launch_key(self.events.progress.launch_id or "")
+        return self.system.traits.stored_launch_id(self.events.progress.launch_id or "")
 
     def list_job(self) -> Listing:
         """Ask the system for the job's schedules, runs, claims and queue entries."""

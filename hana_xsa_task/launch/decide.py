@@ -255,7 +255,7 @@ def may_attach(step: Step, request: LaunchRequest) -> bool:
     return is_own_claim or is_about_own_run(step, request)
 
 
-def is_live(run: Run, now: float) -> bool:
+def keeps_job_busy(run: Run, now: float) -> bool:
     """Whether the run keeps the job busy: it is running, or is about to."""
     if run.state is not State.PENDING:
         return _is_unfinished(run)
@@ -305,7 +305,7 @@ def _blocking_run(listing: Listing, first: Listing, request: LaunchRequest) -> R
     if not request.is_exclusive:
         return None
     visible = [run for run in listing.runs if run.state is not State.NOT_VISIBLE_YET]
-    blocking = [run for run in visible if is_live(run, listing.now)]
+    blocking = [run for run in visible if keeps_job_busy(run, listing.now)]
     if request.fields.if_running != "wait":
         # A concurrent launch got its start in first. That its run was short changes nothing.
         new = [run for run in visible if run.attempt and run.id not in first.ids]

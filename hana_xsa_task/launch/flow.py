@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..diagnostics import catch_all
 from ..model.errors import Failure
-from ..model.result import Plan, Verdict
+from ..model.result import Code, Plan, Verdict
 from ..model.runs import Listing, State
 from ..text import ref, span
 from ..timing.retries import with_retries
@@ -35,7 +35,9 @@ class Flow:
         self._request = decide.LaunchRequest(
             fields=fields,
             launch=context.stored_launch_id,
-            key=system.traits.key_digest(fields.overlap_key) if fields.overlap_key else None,
+            key=system.traits.overlap_key_digest(fields.overlap_key)
+            if fields.overlap_key
+            else None,
             digests={self._data.digest},
             claim_owners=set(),
             unfinished_schedule_id=context.caller.unfinished,
@@ -99,7 +101,8 @@ class Flow:
                 self._give_up_claim()
         except (Failure, Interrupted):
             self._context.log.warn(
-                "A claim or a queue entry may be left. It delays launches until it expires."
+                "A claim or a queue entry may be left. It delays launches until it expires.",
+                Code.CLAIM_LEFT,
             )
 
     def _give_up_claim(self) -> None:
@@ -144,7 +147,9 @@ class Flow:
         )
         return context.seen_runs.add_missing_runs(
             decide.with_stale_runs_ended(fetched, request),
-            keep=lambda run: decide.is_live(run, fetched.now) or request.has_same_launch_id(run),
+            keep=lambda run: (
+                decide.keeps_job_busy(run, fetched.now) or request.has_same_launch_id(run)
+            ),
         )
 
     def _decide(self, listing: Listing) -> Step:

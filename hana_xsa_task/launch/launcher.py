@@ -19,7 +19,7 @@ from ..timing.retries import until_found
 from ..timing.timer import HostError, Interrupted, Overdue
 from . import detect, follow, outcome
 from .context import Context
-from .decide import is_live
+from .decide import keeps_job_busy
 from .flow import Flow
 from .outcome import Ending
 
@@ -222,7 +222,7 @@ def _run_to_watch(listing: Listing, wanted_id: str | None, launch: str) -> Run |
     """Return the run with this id, or the latest of that schedule, of the launch id, or of all."""
     if not wanted_id and not launch:
         fetched = [run for run in listing.runs if run.state is not State.NOT_FETCHED]
-        due = [r for r in fetched if r.state is not State.PENDING or is_live(r, listing.now)]
+        due = [r for r in fetched if r.state is not State.PENDING or keeps_job_busy(r, listing.now)]
         return max(due, key=lambda run: run.order, default=None)
     if not wanted_id:
         latest = listing.latest_attempt(launch)

@@ -255,7 +255,7 @@ def _advice_to_wait_for_the_start(context: Context) -> str:
     seen_by = context.system.traits.claims_seen_by if needs_claim(context) else "nobody"
     if seen_by == "everyone":
         return ""
-    who = " as another user or on another machine" if seen_by == "this machine" else ""
+    who = " as another user or on another machine" if seen_by == "this user on this machine" else ""
     seconds = span(claim_life(context))
     return f"The start may still be on its way, so wait {seconds} before a re-run{who}."
 
@@ -383,7 +383,9 @@ def describe_plan(step: Step, fields: Fields, now: float) -> tuple[PlannedAction
         return "start", "start the job now"
     blocked_by = describe_block(step, now)
     would_wait = fields.if_running == "wait" or isinstance(step, BlockedByClaim)
-    if isinstance(step, BlockedByInvisibleRun) or (would_wait and fields.queue_timeout > 0):
+    if isinstance(step, BlockedByInvisibleRun):
+        return "wait", f"wait for {blocked_by}, and then decide whether to start the job"
+    if would_wait and fields.queue_timeout > 0:
         return "wait", f"wait for {blocked_by}, and then start the job"
     advice = advice_for_old_run(step.run, fields, now) if isinstance(step, BlockedByRun) else ""
     if not would_wait and failed_or_skipped(fields, blocked_by, advice).outcome is Outcome.SKIPPED:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..model.errors import Failure
 from ..model.result import Code, Verdict
-from ..model.runs import Job, Listing, QueueEntry, Run, State
+from ..model.runs import CLAIM_LIFE_IN_REQUESTS, Job, Listing, QueueEntry, Run, State
 from ..model.scheduler import StoresQueueEntries
 from ..timing.timer import Overdue
 from . import outcome
@@ -31,7 +31,6 @@ from .decide import (
 )
 from .follow import poll_until
 from .pacing import paced_gap
-from .start import CLAIM_LIFE_IN_REQUESTS
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
 

@@ -8,8 +8,9 @@ both start. If each sees the other's claim, both delete theirs and try again aft
 That holds among the launches that can see each other's claims: see `Traits.claims_seen_by`. Where
 they cannot, `detect.py` reports a second start afterwards.
 
-The start itself is sent once. If its reply is lost, `_find_run_of_unclear_start` searches for its
-run, and the claim stays in place so that a re-run cannot overtake a start that is still on its way.
+The start is sent again only if the reply proves that it had no effect: see `may_have_taken_effect`
+in `model/errors.py`. If its reply is lost, `_find_run_of_unclear_start` searches for its run, and
+the claim stays in place so that a re-run cannot overtake a start that is still on its way.
 """
 
 import math
@@ -17,18 +18,15 @@ import os
 
 from ..model.errors import Failure, Unavailable
 from ..model.result import Code
-from ..model.runs import SOON, Attempt, Claim, Job, Listing, Run
+from ..model.runs import CLAIM_LIFE_IN_REQUESTS, SOON, Attempt, Claim, Job, Listing, Run
 from ..text import ref
 from ..timing.retries import until_found
 from ..timing.timer import Interrupted
 from .context import Context
 from .decide import LaunchRequest, is_still_free
 
-CLAIM_LIFE_IN_REQUESTS = 5
-"""A claim lasts for at least this many request timeouts: two to store and check it, one for the
-start, and two to find the run of a start whose reply was lost."""
 _REQUESTS_TO_CLAIM = 2
-_OLD_LISTING = SOON  # By then, a start that the listing did not count as live may have begun.
+_MAX_LISTING_AGE = SOON  # By then, a start that the listing did not count as live may have begun.
 _SECONDS_FOR_A_LATE_CLAIM = 2.5
 _ADVICE_IF_SLOW = f"Check the scheduler's health; for a slow one, raise {ref('request_timeout')}."
 
@@ -131,13 +129,11 @@ class Claims:
     def acquire(self, listing: Listing, attempt: Attempt, data: str | None) -> bool:
         """Store a claim, and return whether the job is still as free as `listing` showed it.
 
-        Call `delete_own` afterwards in either case.
+        If it is not, call `delete_own`. After a start, `Flow` does so once the run is listed.
         """
         timer = self._context.timer
         began, time_limit = timer.now(), _REQUESTS_TO_CLAIM * self._request.fields.request_timeout
-        if began - listing.requested_at > max(
-            _OLD_LISTING, time_limit
-        ):  # It was held up by an outage.
+        if began - listing.requested_at > max(_MAX_LISTING_AGE, time_limit):  # As after an outage.
             raise Unavailable("The listing of the job is too old to start on.", _ADVICE_IF_SLOW)
         if not self._is_needed:
             return True

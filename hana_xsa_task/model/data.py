@@ -60,7 +60,7 @@ def parse_value(text: str) -> Any:
         _check_tokens(text)
         return json.loads(text, object_pairs_hook=unique, parse_int=Number, parse_float=Number)
     except json.JSONDecodeError as error:
-        raise ValueError(syntax_error(error)) from None
+        raise ValueError(describe_syntax_error(error)) from None
 
 
 def documents(text: str) -> Iterator[Data]:
@@ -70,7 +70,7 @@ def documents(text: str) -> Iterator[Data]:
         try:
             document, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise ValueError(syntax_error(error)) from None
+            raise ValueError(describe_syntax_error(error)) from None
         except RecursionError:
             raise ValueError("is nested too deeply") from None
         yield document
@@ -115,7 +115,7 @@ def unique(pairs: list[tuple[str, Any]]) -> Data:
     return members
 
 
-def syntax_error(error: json.JSONDecodeError) -> str:
+def describe_syntax_error(error: json.JSONDecodeError) -> str:
     """The parser's complaint or, for the usual slips, their name."""
     before, found = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 1]
     cause = _COMMON_MISTAKES.get(found, error.msg.removesuffix(" at"))

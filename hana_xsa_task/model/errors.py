@@ -62,7 +62,11 @@ class Failure(Exception):
 
 
 class Unavailable(Failure):
-    """The server could not serve a request. Trying again may help, after `retry_after` seconds."""
+    """The server could not serve a request. Trying again may help, after `retry_after` seconds.
+
+    `with_retries` repeats its work for this error even if that `may_have_taken_effect`. So code
+    that sends a start must turn such an error into another, as `launch/start.py` does.
+    """
 
 
 class Outage(Failure):

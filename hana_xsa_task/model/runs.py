@@ -12,6 +12,9 @@ from .result import LogLine
 
 SOON = 60
 """A start that is due within this many seconds counts as a live run."""
+CLAIM_LIFE_IN_REQUESTS = 5
+"""A claim lasts for at least this many request timeouts: two to store and check it, one for the
+start, and two to find the run of a start whose reply was lost."""
 
 
 class State(Enum):
@@ -32,7 +35,10 @@ class State(Enum):
 
     @property
     def under_way(self) -> bool:
-        """Whether the run may still begin, or has begun and may still be going on."""
+        """Whether the run may still begin, or has begun and may still be going on.
+
+        `launch.decide.keeps_job_busy` is narrower: it leaves out a start that is not due yet.
+        """
         return self in (
             State.PENDING, State.RUNNING, State.UNRECOGNISED_STATUS, State.NOT_VISIBLE_YET,
         )  # fmt: skip

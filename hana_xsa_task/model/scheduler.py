@@ -23,17 +23,17 @@ R = TypeVar("R")
 class Traits:
     """The ways in which one kind of system differs from the others."""
 
-    claims_seen_by: Literal["everyone", "this machine", "nobody"]
+    claims_seen_by: Literal["everyone", "this user on this machine", "nobody"]
     """Which other launches see a claim, and so cannot start beside it."""
     max_lag: float
     """For how many seconds a run may be missing from the replies before that is believed."""
     has_checkboxes: bool
     """Whether the texts true and false always mean a ticked and an unticked checkbox."""
-    launch_key: Callable[[str], str]
+    stored_launch_id: Callable[[str], str]
     """Returns a launch id in the form that the system stores, and an `Attempt` holds."""
-    digest: Callable[[str], str]
+    data_digest: Callable[[str], str]
     """Does the same for the text of a launch's data."""
-    key_digest: Callable[[str], str]
+    overlap_key_digest: Callable[[str], str]
     """Does the same for an overlap key."""
     claim_is_the_job: bool = False
     """Whether a claim is the job itself, not yet released, so that every start needs one."""

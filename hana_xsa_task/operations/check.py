@@ -262,10 +262,10 @@ class Checker:
         """
         scheduler, timer = self._scheduler, self._timer
         now = int(scheduler.now())
-        key = scheduler.traits.launch_key("check-" + os.urandom(15).hex())
+        key = scheduler.traits.stored_launch_id("check-" + os.urandom(15).hex())
         claim = Claim(launch=key, owner=os.urandom(16).hex(), until=now + _TIMEOUT)
         attempt = Attempt(
-            launch=key, number=1, sequence=1, time=now, digest=scheduler.traits.digest("")
+            launch=key, number=1, sequence=1, time=now, digest=scheduler.traits.data_digest("")
         )
         stored = None
         began = timer.now()
@@ -367,8 +367,8 @@ class Checker:
         scheduler = self._scheduler
         listing = scheduler.fetch_runs(scheduler.list_job(job.name))
         self._check_runs(listing)
-        runs = listing.runs_of_latest(scheduler.traits.launch_key(launch_id))
-        length = len(scheduler.traits.digest(""))
+        runs = listing.runs_of_latest(scheduler.traits.stored_launch_id(launch_id))
+        length = len(scheduler.traits.data_digest(""))
         whole = [run for run in runs if run.attempt and len(run.attempt.digest) == length]
         if not whole:
             self._note("start", False, "Its marker is cut or lost.")

@@ -23,7 +23,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..model.data import Data, dump, syntax_error, unique
+from ..model.data import Data, describe_syntax_error, dump, unique
 from ..model.errors import Failure, Invalid
 from ..model.runs import Schedule
 from ..settings.values import STDIN, TIME_LIMIT, check_name, read_text
@@ -272,7 +272,7 @@ def _documents(text: str) -> Iterator[tuple[Data, bool]]:
             raise ValueError("is nested too deeply") from None
         except json.JSONDecodeError as error:
             if _OBJECT_START.match(text, start) and not follows_a_note:
-                raise ValueError(syntax_error(error)) from None
+                raise ValueError(describe_syntax_error(error)) from None
             position = start + 1
         else:
             _refuse_schedule_in_note(text, note_start, start)

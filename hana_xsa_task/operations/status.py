@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from ..diagnostics import Log
-from ..launch.decide import is_live, seconds_live
+from ..launch.decide import keeps_job_busy, seconds_live
 from ..launch.outcome import command
 from ..model.data import Steps
 from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob
@@ -86,7 +86,7 @@ class Query(NamedTuple):
     since: float
     expect: float | None
     cut_over: Collection[str] | None
-    """The jobs whose recurring schedules must be off, if the file of a cut-over says so."""
+    """The jobs whose recurring schedules must be off, if the file of `deactivate` was given."""
 
 
 class Unresolved(NamedTuple):
@@ -105,14 +105,18 @@ def status(reader: JobReader, query: Query, fields: Fields, log: Log) -> list[Jo
     known = [job.name for job in scheduler.jobs()]  # It also shows that the system answers.
     known += _without(query.cut_over or (), known)
     listed = reader.read(_without(query.names or known, query.ignore))
-    masked: dict[str, Listing] = {}
+    known_only_by_mask: dict[str, Listing] = {}
     if not query.names and isinstance(scheduler, FindsUnlistedJobs):
         found = scheduler.unlisted_jobs(query.since, besides=[*known, *query.ignore])
-        masked = {listing.job.name: listing for listing in found}
-    _check_ignored(query.ignore, [*known, *masked], reader, log)
-    masked = {mask: masked[mask] for mask in _without(masked, query.ignore)}
-    read = reader.with_runs(listed.listings | masked, max(query.since, query.expect or 0))
-    builder = _StatusBuilder(reader, query, fields, log, masked.keys())
+        known_only_by_mask = {listing.job.name: listing for listing in found}
+    _check_ignored(query.ignore, [*known, *known_only_by_mask], reader, log)
+    known_only_by_mask = {
+        mask: known_only_by_mask[mask] for mask in _without(known_only_by_mask, query.ignore)
+    }
+    read = reader.with_runs(
+        listed.listings | known_only_by_mask, max(query.since, query.expect or 0)
+    )
+    builder = _StatusBuilder(reader, query, fields, log, known_only_by_mask.keys())
     jobs = list(scheduler.in_parallel(builder.status_of, read.listings.values()))
     errors = listed.errors | read.errors
     jobs += [builder.unreadable(name, failure) for name, failure in errors.items()]
@@ -208,7 +212,7 @@ class _StatusBuilder(NamedTuple):
 
     def _summary(self, listing: Listing, problems: list[Unresolved]) -> Summary:
         now, secrets = listing.now, self.log.secrets
-        live = [run for run in listing.runs if is_live(run, now)]
+        live = [run for run in listing.runs if keeps_job_busy(run, now)]
         # Runs with another overlap key may do other work, and so take another time.
         alike = tuple(run for run in listing.runs if not live or run.key == live[0].key)
         durations = replace(listing, runs=alike).durations(None)
@@ -259,7 +263,8 @@ class _StatusBuilder(NamedTuple):
     def _counts_as_success(self, run: Run, now: float) -> bool:
         """Return whether the run satisfies `expect`.
 
-        A start whose log has expired does, or a monthly job would be overdue half the time.
+        A start whose log SAP has deleted counts as a success, although it may have failed.
+        Otherwise a monthly job would be overdue after 15 days.
         """
         if run.attempt and run.state is State.RESULT_UNKNOWN:
             return has_expired(run, now, self.reader.scheduler)
@@ -298,9 +303,9 @@ class _StatusBuilder(NamedTuple):
             return self._command("watch", name, "--schedule-id", problems[-1].run.id)
         return self._command("history", name)
 
-    def _command(self, name: str, first: str, *more: str) -> str:
+    def _command(self, subcommand: str, first: str, *more: str) -> str:
         """Return a command to paste. Its `first` argument stands where the job's name would."""
-        return command(self.fields.model_copy(update={"job_name": first}), name, *more)
+        return command(self.fields.model_copy(update={"job_name": first}), subcommand, *more)
 
 
 def _will_fire(listing: Listing) -> bool:
@@ -335,11 +340,11 @@ def unresolved(listing: Listing, since: float, reader: JobReader) -> list[Unreso
         if run.state is not State.WITHDRAWN
     )
 
-    def times_started(run: Run) -> int:
+    def starts_not_withdrawn(run: Run) -> int:
         return starts[run.attempt.launch, run.attempt.number] if run.attempt else 1
 
     def reason(run: Run) -> str | None:
-        if run.state is State.RESULT_UNKNOWN or times_started(run) > 1:
+        if run.state is State.RESULT_UNKNOWN or starts_not_withdrawn(run) > 1:
             return "unknown"
         if run.state is State.WITHDRAWN:  # The job was wanted, and did not run.
             return "failed"
@@ -349,13 +354,13 @@ def unresolved(listing: Listing, since: float, reader: JobReader) -> list[Unreso
     runs = [
         run
         for run in ended_runs(listing)
-        if not (run.state is State.WITHDRAWN and times_started(run))
+        if not (run.state is State.WITHDRAWN and starts_not_withdrawn(run) > 0)
     ]
     keys = overlap_keys(listing)
     # Somebody's inactive schedule may never have been meant to run.
     latest = {keys[run.id]: run for run in runs if run.attempt or not _has_no_log(run)}
 
-    def counts(run: Run) -> bool:
+    def is_recent_or_latest(run: Run) -> bool:
         is_recent = end_of(run) >= listing.now - since
         is_latest = latest.get(keys[run.id]) is run
         return (is_recent or is_latest) and not has_expired(run, listing.now, reader.scheduler)
@@ -365,7 +370,7 @@ def unresolved(listing: Listing, since: float, reader: JobReader) -> list[Unreso
     for run in reversed(runs):
         if not (why := reason(run)):
             successes.add(run)
-        elif counts(run) and not successes.make_up_for(run):
+        elif is_recent_or_latest(run) and not successes.make_up_for(run):
             found.append(Unresolved(run, why))
     return found[::-1]
 
@@ -436,7 +441,7 @@ def end_of(run: Run) -> float:
 def ended_runs(listing: Listing) -> list[Run]:
     """Return the runs that have been read and are over, in the order in which they ended."""
     read = (run for run in listing.runs if run.state not in (State.NOT_FETCHED, State.PENDING))
-    over = (run for run in read if not is_live(run, listing.now))
+    over = (run for run in read if not keeps_job_busy(run, listing.now))
     return sorted(over, key=lambda run: (end_of(run), run.order[1]))
 
 

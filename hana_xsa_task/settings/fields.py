@@ -1,9 +1,12 @@
 """This module defines every input once, as a field of the pydantic model `Connection` or `Fields`.
 
 The flags, the environment variables, the templates and the reference are derived from these fields,
-so a field's `description` is shown to users. A new field also needs an entry in `universal/form.py`
-if it is to have a slot on the Controller's form. `Caller` holds what the calling interface, and not
-its user, tells a launch.
+so a field's `description` is shown to users. `Caller` holds what the calling interface, and not its
+user, tells a launch.
+
+A new field may also belong in `GROUPS` in `cli/options.py` (its heading in the help), in
+`_WATCH_FIELDS` in `cli/commands.py`, in `FORM` in `universal/form.py`, and in `_TEMPLATED` in
+`airflow/operator.py`. One that is needed to reach the system belongs in `launch.outcome.command`.
 """
 
 import json
@@ -28,6 +31,7 @@ from . import values
 from .kinds import (
     LOWER_CASE,
     Duration,
+    DurationWithUnit,
     File,
     JsonPairs,
     JsonText,
@@ -35,8 +39,7 @@ from .kinds import (
     Kind,
     Level,
     Pairs,
-    Period,
-    PeriodWithUnit,
+    PositiveDuration,
     Switch,
     Text,
     Verbatim,
@@ -105,7 +108,7 @@ class Connection(BaseModel):
         default=False,
         description="Allow unverified TLS, and plain HTTP to a host other than loopback.",
     )
-    request_timeout: Period = Field(
+    request_timeout: PositiveDuration = Field(
         default=30, description="The limit on one whole request, however slowly its reply arrives."
     )
     outage_timeout: Duration = Field(
@@ -188,8 +191,10 @@ class Fields(Connection):
     deactivate_recurring: Switch = Field(
         default=False, description="Switch off the job's active recurring schedules first."
     )
-    poll_interval: Period = Field(default=60, description="The longest gap between two polls.")
-    min_poll_interval: Period = Field(
+    poll_interval: PositiveDuration = Field(
+        default=60, description="The longest gap between two polls."
+    )
+    min_poll_interval: PositiveDuration = Field(
         default=0.5,
         description="The shortest gap between two polls, never above the longest. "
         "Set both alike for fixed polling. For abap-jobs the default is 2s.",
@@ -235,16 +240,16 @@ class Fields(Connection):
     queue_timeout: Duration = Field(
         default=6 * 3600, description="How long to wait for other runs and launches; then exit 21."
     )
-    start_timeout: Period = Field(
+    start_timeout: PositiveDuration = Field(
         default=1800,
         description="How long to wait for the schedule to fire; then withdraw it and exit 1.",
     )
-    timeout: Annotated[Period | None, Kind.DURATION] = Field(
+    timeout: Annotated[PositiveDuration | None, Kind.DURATION] = Field(
         default=None,
         description="The limit on the whole task: exit 21 while queuing, "
         "1 if the schedule was withdrawn, else 22.",
     )
-    stale_after: PeriodWithUnit = Field(
+    stale_after: DurationWithUnit = Field(
         default=7 * 86400,
         description="A RUNNING record older than this is taken for dead. It needs a unit.",
     )

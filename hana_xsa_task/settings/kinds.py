@@ -167,8 +167,8 @@ KeyFile = Annotated[
     Kind.FILE,
 ]
 Duration = Annotated[float, BeforeValidator(parse_duration), Kind.DURATION]
-Period = Annotated[Duration, Field(gt=0)]  # A duration that must not be zero.
-PeriodWithUnit = Annotated[Period, BeforeValidator(_require_unit)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]  # A duration that must not be zero.
+DurationWithUnit = Annotated[PositiveDuration, BeforeValidator(_require_unit)]
 Pairs = Annotated[
     dict[Text, Annotated[str, StringConstraints(min_length=0)]],
     BeforeValidator(_text_pairs),

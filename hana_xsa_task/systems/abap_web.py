@@ -107,7 +107,7 @@ class AbapWeb:
 
         def send() -> Reply:
             return self._client.send(
-                method, path, body, headers, writes=writes, refusal_in=self._refusal_in
+                method, path, body, headers, writes=writes, login_refusal_in=self._login_refusal_in
             )
 
         reply = send()
@@ -133,10 +133,13 @@ class AbapWeb:
         )
         is_redirect = 300 <= reply.status < 400
         return bool(
-            is_forbidden or is_redirect or _session_has_ended(reply) or self._refusal_in(reply)
+            is_forbidden
+            or is_redirect
+            or _session_has_ended(reply)
+            or self._login_refusal_in(reply)
         )
 
-    def _refusal_in(self, reply: Reply) -> LoginRefused | None:
+    def _login_refusal_in(self, reply: Reply) -> LoginRefused | None:
         """Return the refused logon that a reply stands for, if any. It may have any status."""
         client = self._client
         page = _html_of(reply) if reply.status < 500 else ""

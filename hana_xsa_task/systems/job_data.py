@@ -41,10 +41,10 @@ class JobData:
             options = {"copy": request.copy_from or True, "set": request.set}
             if request.set_json:
                 options["set_json"] = request.set_json
-            self.digest = system.traits.digest(json_data.dump(options))
+            self.digest = system.traits.data_digest(json_data.dump(options))
         else:
             self._use_given_data()
-            self.digest = system.traits.digest(self.text or "{}")
+            self.digest = system.traits.data_digest(self.text or "{}")
 
     def complete(self, listing: Listing) -> Schedule | None:
         copied = self._copy(listing)
@@ -82,7 +82,7 @@ class JobData:
             self._copy(listing)
             [schedule] = system.data_sources(listing, run.schedule_id)
             theirs = system.data_of(schedule)
-            if theirs is None and run.attempt.digest != system.traits.digest("{}"):
+            if theirs is None and run.attempt.digest != system.traits.data_digest("{}"):
                 return None  # It had data, which the system does not show.
             ours = json_data.parse(self.text or "{}")
             return overrides.differing_keys([system.split(theirs or {}), system.split(ours)])

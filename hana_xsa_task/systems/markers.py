@@ -6,7 +6,8 @@
     hana-xsa-task/1 place id=close-2031-03 at=20310304T050607Z until=20310304T050838Z
 
 These are a start, a start that was withdrawn, a claim and a queue entry. They are all that a
-re-run or a concurrent launch knows of a launch.
+re-run or a concurrent launch knows of a launch. In a start, 57 is `Attempt.sequence`, and `try=`
+has `Attempt.number`.
 
 Each may end in ` k=` and five characters of an overlap key's digest. Version 1.0.0 of this tool
 ignores that, and takes a queue entry for somebody's inactive schedule.
@@ -106,7 +107,7 @@ def is_ours(description: str) -> bool:
     return _TOOL in description
 
 
-def launch_key(launch_id: str) -> str:
+def stored_launch_id(launch_id: str) -> str:
     """Return the launch id as markers hold it: itself if short and plain, or else a digest."""
     return launch_id if re.fullmatch(_LAUNCH, launch_id) else "~" + digest(launch_id, 32)
 
@@ -116,7 +117,7 @@ def digest(text: str, length: int = 10) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
-def key_digest(key: str) -> str:
+def overlap_key_digest(key: str) -> str:
     """Return an overlap key as markers hold it. Letter case is ignored.
 
     If two keys happen to have the same digest, the only harm is that they wait for each other.

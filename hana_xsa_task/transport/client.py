@@ -127,7 +127,7 @@ class Client:
         headers: dict[str, str] | None = None,
         *,
         writes: bool | None = None,
-        refusal_in: RefusalIn | None = None,
+        login_refusal_in: RefusalIn | None = None,
     ) -> Reply:
         """Make a request that is carried out at most once. Return any reply but a refused login.
 
@@ -144,7 +144,7 @@ class Client:
             raise self._after_refusal(
                 refused, in_doubt=writes and refused.may_have_taken_effect
             ) from None
-        if refusal := (refusal_in or self._refusal_in)(reply):
+        if refusal := (login_refusal_in or self._login_refusal_in)(reply):
             refusal.advice = f"{self._auth.hint} {refusal.advice}".lstrip()
             in_doubt = writes and not replies.is_the_apis_own(reply)
             raise self._after_refusal(refusal, in_doubt=in_doubt)
@@ -204,7 +204,7 @@ class Client:
     def close(self) -> None:
         self._wire.close()
 
-    def _refusal_in(self, reply: Reply) -> LoginRefused | None:
+    def _login_refusal_in(self, reply: Reply) -> LoginRefused | None:
         """Return the refused login that a reply stands for, if any. This is the default test."""
         if reply.status != 401:
             return None
@@ -212,7 +212,7 @@ class Client:
         return LoginRefused(what, "Check the service instance's credentials.")
 
     def _after_refusal(self, refusal: LoginRefused, *, in_doubt: bool) -> Failure:
-        """Return the failure to raise. Usually nothing is sent from now on, or the user is locked.
+        """Stop sending, since more bad logins would lock the SAP user. Returns what to raise.
 
         If the refusal leaves a write in doubt and the login worked just before, the caller may
         go on, to find out what became of the write. A second refusal in a row is final.
@@ -287,7 +287,7 @@ class Spacing:
         self._timer = timer
         self._longest = longest
         self.gap = 0.0
-        self._replied_at = self._refused_at = -math.inf
+        self._replied_at = self._throttled_at = -math.inf
         self._one_at_a_time = threading.Lock()
 
     def send(self, request: Callable[[], Reply], *, writing: bool) -> Reply:
@@ -304,7 +304,7 @@ class Spacing:
         # Only a pause ends the spacing, or it could end between the last listing and the start.
         if (
             not writing
-            and now - self._refused_at > _SPACING_LASTS
+            and now - self._throttled_at > _SPACING_LASTS
             and now - self._replied_at > self.gap
         ):
             self.gap = 0
@@ -323,6 +323,6 @@ class Spacing:
         """
         self._replied_at = self._timer.now()
         if reply.status in (429, 503):
-            self._refused_at = self._replied_at
+            self._throttled_at = self._replied_at
             self.gap = max(self.gap, min(gap * 2 or _FIRST_GAP, self._longest))
         return reply

@@ -68,7 +68,7 @@ def http_date(header: str | None) -> float | None:
 def is_the_apis_own(reply: Reply) -> bool:
     """Whether an error is in the scheduler's own shape. A gateway may use that of OAuth."""
     body = document(reply)
-    return _parse_error(body).is_from_sap and "error_description" not in body
+    return _parse_error(body).is_sap_or_oauth and "error_description" not in body
 
 
 def asks_to_wait(reply: Reply) -> bool:
@@ -105,7 +105,9 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, address_works: bool) -
     if body is None:
         words = secrets.hide(html.unescape(" ".join(_MARKUP.sub(" ", words).split())))
     said = excerpt(words, 300).rstrip(".")
-    server = "" if error.is_from_sap else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
+    server = (
+        "" if error.is_sap_or_oauth else excerpt(secrets.hide(reply.headers.get("server", "")), 60)
+    )
     what = f"{status}: {server} at {host}" if server else f"{status}: {host}"
     what += f' answered "{said}".' if said else " answered with no explanation."
     # ABAP may name a short dump only far down its page, or in the error's code.
@@ -123,15 +125,16 @@ def failure(reply: Reply, host: str, secrets: Secrets, *, address_works: bool) -
         )
         unavailable.status, unavailable.retry_after = reply.status, wait
         return unavailable
-    # A gateway can show any status after it has passed the request on.
-    is_certain = error.is_from_sap or wants_token(reply)
+    has_known_shape = error.is_sap_or_oauth or wants_token(reply)
     advice = {
         403: "Check the user's authorisations"
-        + ("." if is_certain else ", and any gateway's rules."),
+        + ("." if has_known_shape else ", and any gateway's rules."),
         404: f"Check {ref('base_url')}: it must be the address of the scheduler's API.",
     }
-    what += "" if is_certain else " That is not the API's own reply."
-    refused = Refused(what, advice.get(reply.status, ""), may_have_taken_effect=not is_certain)
+    what += "" if has_known_shape else " That is not the API's own reply."
+    # A gateway can show any status after it has passed the request on, also in OAuth's shape.
+    had_no_effect = is_the_apis_own(reply) or wants_token(reply)
+    refused = Refused(what, advice.get(reply.status, ""), may_have_taken_effect=not had_no_effect)
     refused.status, refused.said = reply.status, said
     refused.code, refused.causes = error.code, error.causes
     return refused
@@ -141,8 +144,8 @@ class _ErrorBody(NamedTuple):
     """This holds what the JSON of an error reply says."""
 
     words: str = ""
-    is_from_sap: bool = False
-    """Whether it has the shape of an SAP service's error, which a gateway's JSON does not."""
+    is_sap_or_oauth: bool = False
+    """Whether it has the shape of an SAP service's error, or of a token service's."""
     code: str = ""
     causes: tuple[str, ...] = ()
 
@@ -155,9 +158,9 @@ def _parse_error(body: Any) -> _ErrorBody:
             messages = [words, *(message for _, message in details)]
             texts = dict.fromkeys(message.rstrip(".") for message in messages)
             causes = tuple(cause for cause, _ in details if cause != code)
-            return _ErrorBody(": ".join(texts), is_from_sap=True, code=str(code), causes=causes)
+            return _ErrorBody(": ".join(texts), is_sap_or_oauth=True, code=str(code), causes=causes)
         case {"code": _, "message": str(words)} | {"error_description": str(words)}:
-            return _ErrorBody(words, is_from_sap=True)
+            return _ErrorBody(words, is_sap_or_oauth=True)
         case {"message": str(words)}:
             return _ErrorBody(words)
     return _ErrorBody()

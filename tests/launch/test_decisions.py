@@ -15,9 +15,11 @@ from hana_xsa_task.systems.job_scheduler.replies import Record
 from ..rig import marker as released_marker
 
 READ_BY_RELEASE_1 = r"hana-xsa-task/1 (?:run|withdrawn) \d+ id=\S+ try=\d+ at=\w+ data=(\w+)"
-KEYS = st.text(min_size=1).map(markers.launch_key) | st.from_regex(r"[a-z0-9-]{36}", fullmatch=True)
+KEYS = st.text(min_size=1).map(markers.stored_launch_id) | st.from_regex(
+    r"[a-z0-9-]{36}", fullmatch=True
+)
 TIMES = st.integers(0, 4_000_000_000)
-OVERLAP_KEYS = st.none() | st.text().map(markers.key_digest)
+OVERLAP_KEYS = st.none() | st.text().map(markers.overlap_key_digest)
 ATTEMPTS = st.builds(
     Attempt,
     sequence=st.integers(1, 9_999_999),
@@ -53,11 +55,11 @@ def test_a_queue_entry_fits_120_characters_reads_back_and_is_neither_claim_nor_s
 
 
 def test_an_overlap_key_is_stored_as_release_2_stores_it():
-    assert markers.key_digest("EMEA") == "l5jtk"
+    assert markers.overlap_key_digest("EMEA") == "l5jtk"
 
 
 def test_markers_are_written_as_release_1_wrote_them():
-    launch, digest = markers.launch_key("März"), markers.digest("{}")
+    launch, digest = markers.stored_launch_id("März"), markers.digest("{}")
     attempt = Attempt(sequence=7, launch=launch, number=1, time=1930089600, digest=digest)
     assert markers.of_attempt(attempt) == released_marker(7, "~86ac4d6762519c9df9013bd7b54723d5")
 

@@ -223,3 +223,12 @@ def test_every_public_exception_survives_pickle():
     for error in errors:
         copy = pickle.loads(pickle.dumps(error))
         assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+def test_a_claim_outlasts_the_systems_lag_however_short_the_request_timeout(xsa, system):
+    rig = xsa(system=system)
+    rig.fault(on="start", status=504, takes_effect_after=25)
+    hurried = ("--launch-id", "night", "--request-timeout", "2")
+    assert (rig.run(*hurried).code, rig.run(*hurried).code) == (22, 0)
+    rig.clock.sleep(600)
+    assert len(rig.executions) == 1

@@ -222,7 +222,7 @@ LAST_LINES = {
         "result_unknown",
         "unknown (exit 22): Run ID ended COMPLETED / UNKNOWN: OK, which does not say how it "
         "went. The job ran, and may still be running. Check the application, and only then set "
-        "--run-again-after to ID to run it again. To look again: hana-xsa-task watch "
+        "--run-again-after to ID to run it again. To check again: hana-xsa-task watch "
         "ledger.xsjob --schedule-id ID LOGIN",
     ),
     "unrecognised status": Row(
@@ -230,7 +230,7 @@ LAST_LINES = {
         "result_unknown",
         "unknown (exit 22): Run ID has the status Q / SUCCESS, which is not known. The job ran, "
         "and may still be running. Check the application, and only then set --run-again-after "
-        "to ID to run it again. To look again: hana-xsa-task watch ledger.xsjob --schedule-id "
+        "to ID to run it again. To check again: hana-xsa-task watch ledger.xsjob --schedule-id "
         "ID LOGIN",
     ),
     "schedule deleted": Row(
@@ -246,7 +246,7 @@ LAST_LINES = {
         "unknown (exit 22): Attempt 1 was started more than once, as schedule ID (succeeded) "
         "and schedule ID (succeeded): a gateway repeated the start, or two launches could not "
         "see each other. The job may have done its work twice. Check the application, and only "
-        "then set --run-again-after to ID to run it again. To look again: hana-xsa-task watch "
+        "then set --run-again-after to ID to run it again. To check again: hana-xsa-task watch "
         "ledger.xsjob --schedule-id ID LOGIN",
     ),
     "start in doubt": Row(
@@ -540,7 +540,7 @@ WARNINGS = {
     ),
     "listings fail": Row(
         launch(runs=[{"duration": 100}], then=fail_listings_after_the_start),
-        "run_succeeded other_runs_not_checked",
+        "run_succeeded other_runs_not_checked claim_left",
         "(last line) A second start could not be ruled out: 502, Bad Gateway: HOST answered "
         '"502". (last line) Other runs beside this one could not be ruled out: 502, Bad '
         'Gateway: HOST answered "502". A claim or a queue entry may be left. It delays launches '

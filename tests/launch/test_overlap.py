@@ -144,3 +144,13 @@ def test_a_listing_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa)
 def test_a_status_that_we_do_not_know_blocks_only_until_its_run_has_ended(either):
     rig = either(schedules=[CRON | {"ran": [{"ago": 999, "status": "Q"}]}])
     assert rig.run("--if-running", "skip", "--json").json["outcome"] == "succeeded"
+
+
+@pytest.mark.parametrize("policy", ["wait", "fail", "skip"])
+def test_a_dry_run_that_may_not_wait_for_a_claim_says_what_the_real_run_does(xsa, policy):
+    rig = xsa()
+    rig.fault(on="start", status=504)
+    assert rig.run("--launch-id", "night").code == 22  # It leaves its claim.
+    flags = ("--if-running", policy, "--queue-timeout", "0", "--json")
+    assert rig.run(*flags, "--dry-run").json["plan"]["action"] == "fail"
+    assert rig.run(*flags).code == 21

@@ -131,7 +131,7 @@ def test_a_long_run_is_found_behind_many_of_other_keys(any_xsa, key):
 
 
 def test_a_waiting_launch_stands_only_behind_those_that_it_conflicts_with(xsa):
-    rig = xsa(schedules=[queue_entry("emea", key=markers.key_digest("EMEA"))])
+    rig = xsa(schedules=[queue_entry("emea", key=markers.overlap_key_digest("EMEA"))])
     assert [rig.run("--if-running", "fail", *key).code for key in (APAC, EMEA, ())] == [0, 21, 21]
 
 

@@ -7,7 +7,7 @@ import pytest
 from hana_xsa_task.model.result import Code
 from hana_xsa_task.text import stamp
 
-from ..rig import CRON, CRON_WITH_DATA, JOB, marker
+from ..rig import ABAP, CRON, CRON_WITH_DATA, JOB, marker
 
 ID = ("--launch-id", "night-1")
 
@@ -207,3 +207,11 @@ def test_a_re_run_that_cannot_start_does_not_call_a_known_failure_running(over_h
     rig.run(*ID)
     ran = rig.run(*ID, "--copy-data-from", "nightyl", "--run-again")
     assert (ran.code, Code.NOTHING_STARTED in ran.codes) == (1, True)
+
+
+def test_another_overlap_key_is_named_also_where_the_old_data_cannot_be_read(xsa):
+    rig = xsa(system=ABAP)
+    assert rig.run("--launch-id", "night", *rig.data(P_DATE="1"), "--overlap-key", "a").code == 0
+    rig.fault(about="JobParamValue", status=403, times=None)
+    ran = rig.run("--launch-id", "night", *rig.data(P_DATE="1"), "--overlap-key", "b")
+    assert (ran.code, "--overlap-key" in ran.last) == (20, True)

@@ -29,11 +29,11 @@ def test_a_run_that_release_2_0_0_named_is_recognised(xsa, stored):
 
 @given(st.text(min_size=1, max_size=32), st.text(min_size=1), st.text(), st.integers(1, 1023))
 def test_a_name_holds_its_attempt_for_its_job_alone(job, launch_id, data, number):
-    launch, digest = names.launch_key(launch_id), names.digest(data)
+    launch, digest = names.stored_launch_id(launch_id), names.digest(data)
     attempt = Attempt(launch=launch, digest=digest, number=number, sequence=number, time=0)
     name = names.of(job, attempt)
     assert (len(name) <= 32, name.isascii(), name.upper()) == (True, True, name)
-    assert (names.attempt_in(name, job, 0), names.launch_key(launch)) == (attempt, launch)
+    assert (names.attempt_in(name, job, 0), names.stored_launch_id(launch)) == (attempt, launch)
     assert names.attempt_in(name, job + "2", 0) is None
 
 

@@ -325,3 +325,11 @@ def test_an_application_job_runs_for_a_user_without_a_home(xsa, monkeypatch):
     monkeypatch.setattr(Path, "home", homeless)
     ran = xsa(system=ABAP).run()
     assert (ran.code, "no home folder" in ran.err) == (0, True)
+
+
+@pytest.mark.parametrize("status", [400, 403])
+def test_a_gateways_error_in_the_shape_of_oauth_does_not_prove_that_nothing_started(xsa, status):
+    rig = xsa()
+    body = '{"error": "access_denied", "error_description": "The policy refused the reply."}'
+    rig.fault(on="start", when="after", status=status, body=body)
+    assert (rig.run().code, len(rig.executions)) == (0, 1)

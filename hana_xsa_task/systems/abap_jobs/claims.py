@@ -1,7 +1,7 @@
 """This module creates the job of a launch, and starts it at most once.
 
 `JobBuilder` creates the job and checks it. Until it is released, that job is the launch's claim:
-other launches list it, and it cannot run. `Claims.release` releases it, which is the start.
+other launches list it, and it cannot run. `UnreleasedJobs.release` releases it, which is the start.
 
 A job that may have been sent a start is never deleted. That could erase its run, and a re-run would
 then repeat it.
@@ -141,7 +141,7 @@ class _OwnClaim:
     """The job to release: this claim's own, or one that an earlier try left in doubt."""
 
 
-class Claims:
+class UnreleasedJobs:
     """Makes, lists, releases and deletes the unreleased jobs that serve as claims."""
 
     def __init__(self, client: Client, xbp: Xbp, reader: Reader, builder: JobBuilder) -> None:
@@ -199,7 +199,7 @@ class Claims:
             raise
         return replace(wanted, id=id)
 
-    def release(self, claim: Claim) -> str:
+    def start_job(self, claim: Claim) -> str:
         """Release the claim's job, which starts it, and return its id. The start is sent once."""
         [own] = [each for each in self._own_claims.values() if each.claim.owner == claim.owner]
         listed = self._unreleased.get(own.id_to_start or "")
@@ -222,6 +222,8 @@ class Claims:
         # SAP may refuse a start and make it all the same, or accept it and leave the job alone.
         if self._becomes_released(id, status_answer):
             return id
+        # SAP has answered the start, and shows that it had no effect. Even so, the job is not
+        # deleted: a re-run takes it over, so a gateway's late copy of the start adds no run.
         raise Failure(
             refusal.what if refusal else f"SAP accepted the start, but has not released job {id}.",
             "Check that the user has S_BTCH_JOB with RELE, and the job's server.",
@@ -281,7 +283,8 @@ class Claims:
                 made.steps
             ):
                 earlier = self._reader.definition_of(header.id)
-                # The digest in the name vouches for given parameters, but not for copied ones.
+                # Given parameters cannot be read back, so the name's digest must do. It misses
+                # one change in 32,768. Copied steps have no digest of their own.
                 alike = operator.eq if plan.copy_of else are_alike
                 is_same_kind = header.job_class == made.header.job_class and not header.periodic
                 if alike(earlier.steps, made.steps) and is_same_kind:

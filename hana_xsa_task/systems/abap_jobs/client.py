@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from ...model.data import Data, Steps
 from ...model.errors import Failure, Invalid
-from ...model.runs import Attempt, Claim, Job, Listing, Run, Schedule, State
+from ...model.runs import CLAIM_LIFE_IN_REQUESTS, Attempt, Claim, Job, Listing, Run, Schedule, State
 from ...model.scheduler import Observer, Traits, no_such_job
 from ...settings.fields import Connection
 from ...settings.values import sap_client_in
@@ -24,14 +24,14 @@ from ..abap_parameters import length
 from ..base import HttpScheduler
 from . import names, steps
 from .children import ChildJobFollower
-from .claims import CLAIM_LIFE, Claims, JobBuilder
+from .claims import CLAIM_LIFE, JobBuilder, UnreleasedJobs
 from .logs import Logs
 from .reader import UNDER_WAY, UNRELEASED, WAITING, JobHeader, Reader
 from .steps import Plan
 from .xbp import Answer, Xbp, call, job_key
 
 _LONGEST_USER = 12
-_LONGEST_TIMEOUT = CLAIM_LIFE / 5  # A claim must last for five of them.
+_LONGEST_TIMEOUT = CLAIM_LIFE / CLAIM_LIFE_IN_REQUESTS
 _STATUS_CHECK_INTERVAL = 600
 _HARMLESS_PLAN = Plan.parse('{"steps": [{"program": "BTCTEST"}]}')
 
@@ -43,9 +43,9 @@ class AbapJobs(HttpScheduler):
         claims_seen_by="everyone",
         max_lag=30,
         has_checkboxes=True,
-        launch_key=names.launch_key,
-        digest=names.digest,
-        key_digest=markers.key_digest,
+        stored_launch_id=names.stored_launch_id,
+        data_digest=names.digest,
+        overlap_key_digest=markers.overlap_key_digest,
         claim_is_the_job=True,
         copies_by_default=True,
     )
@@ -58,7 +58,7 @@ class AbapJobs(HttpScheduler):
         self._xbp = xbp = Xbp(client)
         self._reader = reader = Reader(client, xbp, _required_sap_client(fields))
         self._builder = JobBuilder(client, xbp, reader, fields.user or "", given.get("job_user"))
-        self._claims = Claims(client, xbp, reader, self._builder)
+        self._claims = UnreleasedJobs(client, xbp, reader, self._builder)
         self._child_jobs = ChildJobFollower(client, xbp, reader)
         self._logs = Logs(client, xbp, reader, spool=bool(given.get("spool")))
         self._status_checked_at = client.timer.now()
@@ -235,7 +235,7 @@ class AbapJobs(HttpScheduler):
     def start(self, job: Job, attempt: Attempt, data: str | None, claim: Claim | None) -> Run:
         assert claim
         assert data  # Or the job would be that of a trial.
-        id = self._claims.release(claim)
+        id = self._claims.start_job(claim)
         return Run(job_id=job.id, schedule_id=id, state=State.PENDING, attempt=attempt)
 
     def poll(self, run: Run) -> Run | None:

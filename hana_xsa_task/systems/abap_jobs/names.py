@@ -90,7 +90,7 @@ def is_same_attempt(name: str, other: str) -> bool:
     return name[:-_RANDOM] == other[:-_RANDOM]
 
 
-def launch_key(launch_id: str) -> str:
+def stored_launch_id(launch_id: str) -> str:
     """Return the launch id in the form that an `Attempt` holds: `~` and its digest.
 
     An id that has this form already is kept, so that what `history` shows can be used as the id.

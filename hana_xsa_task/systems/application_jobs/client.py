@@ -47,12 +47,12 @@ class ApplicationJobs(HttpScheduler):
     """This is the client for the application jobs of one system."""
 
     traits = Traits(
-        claims_seen_by="this machine",
+        claims_seen_by="this user on this machine",
         max_lag=30,
         has_checkboxes=True,
-        launch_key=markers.launch_key,
-        digest=markers.digest,
-        key_digest=markers.key_digest,
+        stored_launch_id=markers.stored_launch_id,
+        data_digest=markers.digest,
+        overlap_key_digest=markers.overlap_key_digest,
         withdrawal_can_abort=True,
     )
 
