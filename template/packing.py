@@ -36,8 +36,12 @@ def import_zip(kind: str) -> tuple[str, bytes]:
     }
     if kind == "extension":
         files["extension_archive.zip"] = _archive()
+    return zip_name(kind), _zip(files)
+
+
+def zip_name(kind: str) -> str:
     name = definition.NAMES[kind].lower().replace(" ", "_")
-    return f"unv_tmplt_{name}-{__version__}.zip", _zip(files)
+    return f"unv_tmplt_{name}-{__version__}.zip"
 
 
 def _archive() -> bytes:

@@ -14,6 +14,8 @@ import uuid
 import zipfile
 from pathlib import Path
 
+from template import packing
+
 from .rig import ABAP, JOB, finish
 
 AGENT = Path(__file__).parent / "agent" / "universal_extension.py"
@@ -27,6 +29,13 @@ def agent_python():
         if python and not subprocess.run([python, "-V"], capture_output=True).returncode
         else None
     )
+
+
+def import_zip(kind):
+    """A template's zip. Where it cannot be built, TEMPLATE_ZIPS names a folder that has it."""
+    if folder := os.environ.get("TEMPLATE_ZIPS"):
+        return Path(folder, packing.zip_name(kind)).read_bytes()
+    return packing.import_zip(kind)[1]
 
 
 def install(content, folder):
@@ -139,7 +148,7 @@ class ExtensionTask(Task):
 
 
 class ScriptTask(Task):
-    def start(self, *, unknown_function=None, **env):
+    def start(self, *, unknown_function=None, under=(), **env):
         saved, prefix = self.saved(), f"ops_{self.template['variablePrefix']}_"
 
         def resolve(found):
@@ -158,7 +167,9 @@ class ScriptTask(Task):
         text = self.template["script"].replace("${ops_task_id}", self.id)
         text = re.sub(rf"\$\{{_(\w+)\('(?:\$\{{)?{prefix}(\w+)\}}?'\)\}}", resolve, text)
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return self._spawn([sys.executable, "-I", "-S", self.script_file(text)], PATH=path, **env)
+        # On Windows, a virtual environment's python.exe only starts the real one.
+        python = sys._base_executable if os.name == "nt" else sys.executable
+        return self._spawn([*under, python, "-I", "-S", self.script_file(text)], PATH=path, **env)
 
     def cancel(self, process):
         process.terminate()

@@ -7,11 +7,14 @@ from contextlib import contextmanager, suppress
 @contextmanager
 def full_pipe():
     reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    with suppress(BlockingIOError):
-        while True:
-            os.write(writer, b"\n" * 4096)
-    os.set_blocking(writer, True)
+    if os.name == "nt":
+        os.write(writer, b"\n" * 4096)  # That is all that its pipes hold.
+    else:
+        os.set_blocking(writer, False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(writer, b"\n" * 4096)
+        os.set_blocking(writer, True)
     with os.fdopen(reader), os.fdopen(writer, "w"):
         yield writer
 

@@ -21,7 +21,7 @@ from ..model.errors import Failure, Invalid
 from ..output.report import Page, Report
 from ..output.streams import wait_for_readers, write
 from ..settings.values import read_text
-from ..text import ref
+from ..text import command_line, ref
 from ..timing.timer import Interrupted, Timer
 from .display import paint
 from .options import squeezed
@@ -118,7 +118,8 @@ def serve(
         _print_line(f"Client:   {mock.scenario.sap_client} (for --system abap-jobs, in the URL)")
         _print_line(f"Jobs:     {', '.join(names[:5])}{more}")
         _print_line("Run this in another terminal; Ctrl-C stops the mock.")
-        _print_line(f"  echo {shlex.quote(mock.password)}| {_sample_command(mock, tls_cert)}")
+        echo = command_line(["echo", mock.password])
+        _print_line(f"  {echo}| {_sample_command(mock, tls_cert)}")
         timer.sleep(math.inf)
     return Page()
 
@@ -132,7 +133,7 @@ def _sample_command(mock: MockScheduler, tls_cert: str | None) -> str:
         words.append("--copy-data")
     if tls_cert:
         words += ["--ca-bundle", tls_cert]
-    return shlex.join(words)
+    return command_line(words)
 
 
 def _write_key(path: Path, mock: MockScheduler) -> None:

@@ -13,7 +13,7 @@ import click
 from ..diagnostics import Log
 from ..model.result import Event, Outcome, Result
 from ..output.report import Page, Report, json_pieces, verdict
-from ..output.streams import is_behind, write, write_pieces
+from ..output.streams import is_behind, is_terminal, write, write_pieces
 from ..text import bar, printable, span
 
 _BAR_WIDTH = 20
@@ -24,7 +24,7 @@ def report_for(*, as_json: bool) -> Iterator[Report]:
     """Provide the report that suits where standard output goes: a program, a person or a pipe."""
     if as_json:
         yield JsonReport()
-    elif is_terminal():
+    elif can_redraw():
         terminal = TerminalReport()
         try:
             yield terminal
@@ -34,16 +34,16 @@ def report_for(*, as_json: bool) -> Iterator[Report]:
         yield Report()
 
 
-def is_terminal() -> bool:
+def can_redraw() -> bool:
     """Return whether standard output is a terminal on which a line can be redrawn."""
-    return bool(sys.stdout and sys.stdout.isatty()) and os.environ.get("TERM") != "dumb"
+    return is_terminal(sys.stdout) and os.environ.get("TERM") != "dumb"
 
 
 def paint(text: str, colour: str) -> str:
     """Return the text in colour, if standard output can show that and the user allows it."""
     # Windows' classic console would print the codes. Windows Terminal announces itself.
     is_classic_console = os.name == "nt" and "WT_SESSION" not in os.environ
-    plain = is_classic_console or os.environ.get("NO_COLOR") or not is_terminal()
+    plain = is_classic_console or os.environ.get("NO_COLOR") or not can_redraw()
     return text if plain else click.style(text, fg=colour)
 
 

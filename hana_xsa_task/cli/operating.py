@@ -20,7 +20,7 @@ from ..settings.fields import Connection, Model, OperatorFields
 from ..text import bar
 from ..transport.connect import account
 from ..transport.credentials import Vault
-from .display import JsonReport, is_terminal
+from .display import JsonReport, can_redraw
 from .options import Inputs
 
 _PROGRESS_EVERY = 5
@@ -157,7 +157,7 @@ def _vault(inputs: Inputs, fields: Connection) -> Vault:
 @contextmanager
 def _progress(inputs: Inputs) -> Iterator[Callable[[int, int], None]]:
     """Provide a function that shows progress: as a bar on a terminal, or else as diagnostics."""
-    draws_bar = is_terminal() and not inputs.wants_json
+    draws_bar = can_redraw() and not inputs.wants_json
     interval = 0.1 if draws_bar else _PROGRESS_EVERY
     log = Log({})
     last_shown = inputs.timer.now()

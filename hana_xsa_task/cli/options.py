@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from ..model.errors import Invalid
+from ..output.streams import is_terminal
 from ..settings.fields import (
     DATA_SOURCES,
     FIELDS,
@@ -23,7 +24,7 @@ from ..settings.fields import (
 )
 from ..settings.kinds import Kind
 from ..settings.values import STDIN, check_typed_data, read_text
-from ..text import ref
+from ..text import command_line, ref
 from ..timing.timer import Timer
 from . import signals
 
@@ -57,6 +58,7 @@ _OVERRIDDEN_VARIABLES = [
     ("service_key", ("base_url", "user", "password")),
     ("user", ("service_key",)),
 ]
+_PIPED_PASSWORD_FORM = "UTF-8 (cmd.exe pipes that only after `chcp 65001`)"
 _PREFIX = "HANAXSA"
 # Kubernetes sets these in every pod, for each service whose name begins with hana-xsa.
 _SET_BY_KUBERNETES = re.compile(r"_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_[0-9]+_.+)?)$")
@@ -82,7 +84,7 @@ def _usual_labels() -> dict[str, str]:
     """Return the flag of each field, and of each of the current command's own options."""
     own = [each.name or "" for each in click.get_current_context().command.params]
     flags = {name: flag(name) for name in [*FIELDS, *own] if name != "password"}
-    return flags | {"no_data": "--data '{}'"}
+    return flags | {"no_data": command_line(["--data", "{}"])}
 
 
 def squeezed(name: str) -> str:
@@ -243,7 +245,7 @@ class Inputs:
         if ask := self.caller.prompt:  # Nothing is piped, and what is typed must not be echoed.
             password = ask(fields.user or "the user")
         else:
-            password = read_text("password", STDIN, self.timer)
+            password = read_text("password", STDIN, self.timer, _PIPED_PASSWORD_FORM)
             password = password.removesuffix("\n").removesuffix("\r")
         return parse(model, self.values | {"password": password})
 
@@ -259,6 +261,5 @@ class Inputs:
                 except EOFError:
                     return ""
 
-        # Windows calls its null device a terminal too, so standard error must be one as well.
-        present = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-        return ask if present else None
+        somebody_is_there = sys.stdin and sys.stdin.isatty() and is_terminal(sys.stderr)
+        return ask if somebody_is_there else None

@@ -4,9 +4,6 @@
 The functions below it word the refusals, and what a launch waits for.
 """
 
-import os
-import shlex
-import subprocess
 from typing import NamedTuple
 
 from typing_extensions import assert_never
@@ -16,7 +13,7 @@ from ..model.result import Code, Outcome, PlannedAction, Verdict
 from ..model.runs import Run, State
 from ..settings.fields import FIELDS, Fields
 from ..settings.values import STDIN
-from ..text import excerpt, listed, ref, span, stamp
+from ..text import command_line, excerpt, listed, ref, span, stamp
 from .context import (
     Context,
     EarlierAttemptUnresolved,
@@ -418,4 +415,4 @@ def command(fields: Fields, name: str, *arguments: str) -> str:
             words.append("KEY_FILE")
         elif value is not True:
             words.append(str(value))
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return command_line(words)

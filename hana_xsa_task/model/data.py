@@ -121,6 +121,11 @@ def describe_syntax_error(error: json.JSONDecodeError) -> str:
     cause = _COMMON_MISTAKES.get(found, error.msg.removesuffix(" at"))
     if before.endswith(",") and found in ("}", "]"):
         cause = "Illegal trailing comma"
+    elif '"' not in error.doc and re.match(r"'?\{\s*(\w|\}'$)", error.doc):
+        cause = (
+            "It has no double quotes. If cmd.exe or PowerShell has changed its quotes, "
+            f"give it as {ref('data_file')}"
+        )
     return f"is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
 
 

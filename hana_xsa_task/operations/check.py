@@ -14,7 +14,7 @@ from ..model.errors import Failure, Invalid, LoginRefused, NoSuchJob, TlsRejecte
 from ..model.result import Outcome, Result
 from ..model.runs import Attempt, Claim, Job, Listing, Run, State
 from ..model.scheduler import Observes, Scheduler
-from ..text import span
+from ..text import command_line, span
 from ..timing.retries import until_found
 from ..timing.timer import Overdue, Timer
 from .listings import JobReader
@@ -243,7 +243,7 @@ class Checker:
         if with_data:
             detail.append(
                 "A launch of such a job exits 20 unless it names a source, such as "
-                "--copy-data-from, or --data '{}' to run without."
+                f"--copy-data-from, or {command_line(['--data', '{}'])} to run without."
             )
             causes.append(f"These need a source: {', '.join(sorted(with_data))}")
         if unread:

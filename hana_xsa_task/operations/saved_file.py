@@ -111,6 +111,8 @@ class SavedFile:
             raise Invalid(save=f"cannot write {path}")
         if exists:
             self._check_existing(path)
+        else:
+            self._check_name(path)
 
     def add(self, job_name: str, schedule: Schedule) -> None:
         """Write the schedule to the disk. Several threads and processes may do so at once."""
@@ -131,6 +133,17 @@ class SavedFile:
             raise Failure(f"Cannot write {self._path}: {cause}.") from None
         except Overdue:
             raise Failure(f"Cannot write {self._path} within {span(TIME_LIMIT)}.") from None
+
+    def _check_name(self, path: Path | str) -> None:
+        """Raise Invalid unless such a file can be made, which only trying a similar name shows."""
+        if os.name == "nt" and ":" in self._path.name:  # NTFS would hide it inside another file.
+            raise Invalid(save=f"cannot write {path}: on Windows a file's name has no colon")
+        trial = Path(f"{self._path}.{os.urandom(4).hex()}")
+        try:
+            trial.touch(exist_ok=False)
+            trial.unlink()
+        except OSError as error:
+            raise Invalid(save=f"cannot write {path}: {error.strerror}") from None
 
     def _check_existing(self, path: Path | str) -> None:
         """Raise Invalid unless the file is empty or is this system's, and can be made private."""

@@ -17,6 +17,7 @@ from ..operations.listings import History, JobEntry, RunEntry, ScheduleEntry
 from ..operations.status import JobStatus, Summary
 from ..text import bar, excerpt, printable, span
 from .report import Page
+from .streams import is_terminal
 
 NEEDS_ATTENTION = 3
 """This is the exit code of `check` and `status` when somebody must act."""
@@ -303,5 +304,5 @@ def width() -> int:
 
     A pipe has no limit, so that each row stays on one line for programs such as grep.
     """
-    limited = os.environ.get("COLUMNS") or (sys.stdout and sys.stdout.isatty())
+    limited = os.environ.get("COLUMNS") or is_terminal(sys.stdout)
     return max(shutil.get_terminal_size().columns, 40) if limited else sys.maxsize

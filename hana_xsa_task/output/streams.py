@@ -5,6 +5,7 @@ which each file has one, and a command calls `wait_for_readers` before it exits.
 behind that, also serves other output that may hang.
 """
 
+import errno
 import io
 import os
 import sys
@@ -22,7 +23,7 @@ _GRACE = 0.75  # With the time that a launch takes to stop, this stays within th
 _CHUNK = 4096
 _PAUSE_WHEN_FULL = 0.01
 
-_writers: dict[tuple[int, int], "_Writer"] = {}  # By the device and inode of the file.
+_writers: dict[object, "_Writer"] = {}  # One for each file, pipe or terminal.
 
 
 def write(stream: TextIO | None, text: str) -> None:
@@ -45,6 +46,17 @@ def write_pieces(stream: TextIO | None, pieces: Iterable[str]) -> None:
         for piece in pieces:
             stream.write(piece.encode(errors="backslashreplace").decode())
         stream.flush()
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """Return whether the output stream is a terminal.
+
+    Windows calls its null device a terminal too, but only a real one has a size.
+    """
+    try:
+        return stream is not None and bool(os.get_terminal_size(stream.fileno()))
+    except (AttributeError, OSError, ValueError):
+        return False
 
 
 def is_behind() -> bool:
@@ -139,7 +151,7 @@ class _Writer(Worker):
             _never_failing(stream),
             io.TextIOWrapper(
                 io.BufferedWriter(_BlockingFile(stream.fileno())),
-                encoding=stream.encoding,
+                encoding=_encoding_for(stream),
                 errors="backslashreplace",
             ) as file,
         ):
@@ -147,6 +159,12 @@ class _Writer(Worker):
                 for start in range(0, len(piece), _CHUNK):
                     file.write(piece[start : start + _CHUNK])
                     self.last_progress = time.monotonic()
+
+
+def _encoding_for(stream: TextIO) -> str:
+    """Return the stream's encoding, unless that is only the legacy code page of Windows."""
+    is_users_choice = os.name != "nt" or os.environ.get("PYTHONIOENCODING")
+    return stream.encoding if is_users_choice else "utf-8"
 
 
 def _busy_writers() -> list[_Writer]:
@@ -159,7 +177,9 @@ def _writer_for(stream: TextIO) -> _Writer | None:
         status = os.fstat(stream.fileno())
     except (AttributeError, OSError, ValueError):
         return None
-    file = status.st_dev, status.st_ino
+    file: object = status.st_dev, status.st_ino
+    if not status.st_ino:  # Windows has no inode for its pipes, nor for its one console.
+        file = "console" if is_terminal(stream) else stream.fileno()
     return _writers.get(file) or _writers.setdefault(file, _Writer())
 
 
@@ -168,8 +188,8 @@ def _never_failing(stream: TextIO) -> Iterator[None]:
     """Swallow any error in writing to `stream`, and mention it on standard error if possible."""
     try:
         yield
-    except BrokenPipeError:
-        pass  # A reader such as `head` has all that it wants.
     except Exception as error:
-        if stream is not sys.stderr:
+        # A reader such as `head` closes the pipe when it has all it wants. Windows says EINVAL.
+        is_closed = isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.EINVAL)
+        if not is_closed and stream is not sys.stderr:
             write(sys.stderr, f"The output is incomplete: {error!r}. The exit code stands.\n")

@@ -5,6 +5,7 @@ a start may be sent again. `requests` does not tell it, so `Exchange` and the cl
 into that library.
 """
 
+import os
 import re
 import socket
 import ssl
@@ -31,6 +32,9 @@ from . import tls
 
 REPLY_LIMIT = 64 * 1024 * 1024
 _LONGEST_IDLE = 30
+_LONGEST_SOCKET_TIMEOUT = 24 * 86400  # Windows counts it in milliseconds, in 31 bits.
+# Where no variable names a proxy, `requests` takes the one in the user's registry.
+_OR_WINDOWS = " or the proxy settings of Windows" if os.name == "nt" else ""
 # Besides its own errors, which are OSErrors, `requests` lets these through from the layers below.
 _NO_REPLY = (Overdue, OSError, ValueError, HTTPException, HTTPError)
 _this_thread = threading.local()
@@ -111,7 +115,7 @@ class Wire:
             exchange.bind_to_this_thread()
             with self._session.request(
                 method, self.url + path, headers=headers, data=body, stream=True,
-                params=self.query, timeout=self.timeout + 1,
+                params=self.query, timeout=min(self.timeout + 1, _LONGEST_SOCKET_TIMEOUT),
             ) as response:  # fmt: skip
                 return self._receive(response)
 
@@ -195,7 +199,7 @@ class Wire:
         if self._proxy:
             return Unavailable(
                 f"Cannot reach {self.host} through the proxy {self._proxy} ({why}).",
-                "Check HTTPS_PROXY and HTTP_PROXY, or add the host to NO_PROXY.",
+                f"Check HTTPS_PROXY and HTTP_PROXY{_OR_WINDOWS}, or add the host to NO_PROXY.",
             )
         if getattr(root, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             advice = f"Check the port in {ref('base_url')}."
@@ -328,7 +332,8 @@ def _proxy_for(url: str) -> str | None:
     if flaw := _flaw_of_proxy(proxy):
         variable = f"{urlsplit(url).scheme.upper()}_PROXY"
         raise Invalid(
-            environment=f"the proxy in {variable} or ALL_PROXY {flaw}. Correct it, or add "
+            environment=f"the proxy in {variable} or ALL_PROXY{_OR_WINDOWS} {flaw}. Correct it, or "
+            "add "
             f"{urlsplit(url).hostname} to NO_PROXY"
         )
     return proxy

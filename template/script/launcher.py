@@ -28,6 +28,7 @@ NOT_RESOLVED = (
     "function, or use the template HANA XSA Task."
 )
 UNKNOWN_OPTION = 2  # How a release that is too old answers --at-least.
+KILL_ON_JOB_CLOSE, EXTENDED_LIMITS, THIS_PROCESS = 0x2000, 9, -1  # Constants of the Windows API.
 
 
 def call(arguments: "list[str]") -> int:
@@ -35,7 +36,31 @@ def call(arguments: "list[str]") -> int:
         return os.spawnvp(os.P_WAIT, arguments[0], arguments)
     import subprocess
 
-    return subprocess.call(arguments)
+    # Without a console, as under a service, Windows passes on only the streams that are named.
+    return subprocess.call(arguments, stdout=sys.stdout, stderr=sys.stderr)
+
+
+def stand_in_for_the_command() -> None:
+    """On Windows, where the command cannot take this process over, make the two act as one.
+
+    Ctrl-C and Ctrl-Break reach both, and are left to the command. If this process is killed, the
+    command must not live on and start the job later. So both go into a job object, whose members
+    Windows ends when this process, and with it the object's only handle, is gone.
+    """
+    if sys.platform == "win32":
+        import ctypes
+        import signal
+
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: None)  # The command would inherit SIG_IGN.
+        kernel32, handle = ctypes.windll.kernel32, ctypes.c_void_p
+        kernel32.CreateJobObjectW.restype = handle
+        job = handle(kernel32.CreateJobObjectW(None, None))
+        # This is JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose fifth 32-bit word is LimitFlags.
+        limits = (ctypes.c_uint32 * (36 if ctypes.sizeof(handle) == 8 else 28))()
+        limits[4] = KILL_ON_JOB_CLOSE
+        kernel32.SetInformationJobObject(job, EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
+        kernel32.AssignProcessToJobObject(job, handle(THIS_PROCESS))
 
 
 def main() -> int:
@@ -58,6 +83,7 @@ def main() -> int:
             if os.name != "nt":
                 # The command takes this process over, so a cancel and the exit code are its own.
                 os.execvp(command, [command, "form", __file__])
+            stand_in_for_the_command()
             return call([command, "form", __file__])
     except OSError:
         answer = 1

@@ -11,9 +11,8 @@ import pytest
 
 from hana_xsa_task import __version__
 from hana_xsa_task.universal.extension import PRESERVED
-from template import packing
 
-from ..controller import ExtensionTask, ScriptTask, agent_python, install
+from ..controller import ExtensionTask, ScriptTask, agent_python, import_zip, install
 from ..rig import CRON_WITH_DATA, JOB, wait_until
 from ..stalled import full_pipe
 
@@ -29,7 +28,7 @@ def imported(tmp_path_factory):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("an agent needs Python 3.11")
         if kind not in folders:
             folders[kind] = tmp_path_factory.mktemp(kind)
-            install(packing.import_zip(kind)[1], folders[kind])
+            install(import_zip(kind), folders[kind])
         return folders[kind]
 
     return folder_of

@@ -347,13 +347,15 @@ def _read_and_change(
         if not change:
             return claims
         claims = change(claims)
-        if claims:
-            # The file is replaced in one step, so that a kill cannot lose the claims of others.
-            new_file = path.with_suffix(".new")
-            new_file.write_text("\n".join(map(markers.of_claim, claims)), "ascii")
-            new_file.replace(path)
-        else:
-            path.unlink(missing_ok=True)
+        # Windows neither replaces nor deletes a file that a virus scanner has open. So it is
+        # overwritten, and cut only then, so that a kill cannot lose the claims of others.
+        path.touch()
+        with path.open("r+b") as file:
+            file.write("".join(f"{markers.of_claim(claim)}\n" for claim in claims).encode())
+            file.truncate()
+        if not claims:
+            with suppress(OSError):
+                path.unlink()
         return claims
 
 
