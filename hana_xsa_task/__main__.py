@@ -26,12 +26,9 @@ def main() -> None:
     # the start and the exit.
     gc.disable()
     from .cli.commands import program
-    from .text import POWERSHELL_VERBATIM
 
     gc.freeze()
     gc.enable()
-    if sys.argv[1:2] == [POWERSHELL_VERBATIM]:  # A command that we printed was pasted into cmd.exe.
-        del sys.argv[1]
     # On Windows, click would otherwise expand %, $ and * inside the job's data.
     program(prog_name="hana-xsa-task", obj=timer, windows_expand_args=False)
 

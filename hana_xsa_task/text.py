@@ -13,9 +13,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # Unicode counts these as printable, but they are drawn as nothing.
 _BLANK_LETTERS = re.compile("[\u034f\u115f\u1160\u2800\u3164\ufe00-\ufe0f\uffa0]")
-POWERSHELL_VERBATIM = "--%"
-# Variables, escapes, quotes, and a word that is empty or ends in a backslash.
-_SPECIAL_IN_POWERSHELL = re.compile(r'[$`"\u201c-\u201e]|%.*%|\\\Z|\A\Z')
+_PLAIN_ON_WINDOWS = re.compile(r"[\w./:\\=+-]+")
+# What cmd.exe or PowerShell would take for a variable, an escape or the closing quote.
+_UNSAFE_IN_DOUBLE_QUOTES = re.compile(r'\$.|%.*%|[`"\u201c-\u201e]|\\\Z')
+_SINGLE_QUOTES = re.compile("['\u2018-\u201b]")  # PowerShell takes the typographic ones too.
 _USUAL_NAMES = {
     "\ufeff": "byte order mark",
     "\t": "tab",
@@ -108,23 +109,13 @@ def bar(share: float, width: int, *, rest: bool = False) -> str:
 def command_line(words: Sequence[str], *, for_windows: bool = os.name == "nt") -> str:
     """Return a command that the user's shell takes apart into exactly these words.
 
-    The form for Windows suits both cmd.exe and PowerShell. Where PowerShell would read a word
-    differently, `--%` follows the program's name. That makes PowerShell read the rest as cmd.exe
-    does. cmd.exe passes `--%` on, and our command ignores it.
+    On Windows it suits both cmd.exe and PowerShell, if any quoting can. Otherwise it is written
+    for PowerShell and begins with `&`, so that cmd.exe refuses the line and does not misread it.
     """
     if not for_windows:
         return shlex.join(words)
-    program, *arguments = words
-    is_special = any(_SPECIAL_IN_POWERSHELL.search(word) for word in arguments)
-    verbatim = [POWERSHELL_VERBATIM] if is_special else []
-    return " ".join([program, *verbatim, *map(_quoted_for_cmd, arguments)])
-
-
-def _quoted_for_cmd(word: str) -> str:
-    if re.fullmatch(r"[\w./:\\=+-]+", word):
-        return word
-    # A program reads "" as a quote, and halves the backslashes before any quote.
-    word = re.sub(r'(\\*)("|\Z)', lambda found: 2 * found[1] + 2 * found[2], word)
-    # cmd.exe replaces %NAME% even between quotes, but no variable's name has quotes in it.
-    word = re.sub(r"%(\w+)(?=.*%)", r'%"\1"', word)
-    return f'"{word}"'
+    special = [word for word in words if not _PLAIN_ON_WINDOWS.fullmatch(word)]
+    if not any(map(_UNSAFE_IN_DOUBLE_QUOTES.search, special)):
+        return " ".join(f'"{word}"' if word in special else word for word in words)
+    quoted = {word: "'" + _SINGLE_QUOTES.sub(r"\g<0>\g<0>", word) + "'" for word in special}
+    return "& " + " ".join(quoted.get(word, word) for word in words)

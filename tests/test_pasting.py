@@ -14,9 +14,17 @@ from .rig import JOB, QUICK, SM37, finish
 
 WORDS = [
     "plain.xsjob", "https://host:44300?sap-client=100&saml2=disabled", "two words", "", "{}",
-    "a|b>c<d^e(f)", "@last", "a,b;c", "it's", 'say "a&b"', "C:\\my keys\\", 'a\\"b', "$(exit 7)",
-    "$HOME", "`x`", "%PATH%", "%PATH:a=b%", "a%20b%20c", "100%", "Größe",
+    "a|b>c<d^e(f)", "@last", "a,b;c", "it's", "HOST$", "100%", "C:\\keys\\", "Größe",
 ]  # fmt: skip
+FOR_POWERSHELL_ONLY = [
+    'say "a&b"',
+    "C:\\my keys\\",
+    "$(exit 7)",
+    "$HOME",
+    "`x`",
+    "%PATH%",
+    "a\u201db",
+]
 
 
 def in_the_shell(line, **options):
@@ -27,27 +35,17 @@ def in_the_shell(line, **options):
     return finish(subprocess.Popen(line, shell=True, env=env, **streams, **options))
 
 
-@pytest.mark.parametrize("word", WORDS)
+@pytest.mark.parametrize("word", WORDS if os.name == "nt" else WORDS + FOR_POWERSHELL_ONLY)
 def test_each_word_arrives_as_it_is(word, tmp_path):
     (tmp_path / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[-2:]))")
-    line = command_line(["python", "show.py", word, "end"]).replace(" --% ", " ")
+    line = command_line(["python", "show.py", word, "end"])
     assert json.loads(in_the_shell(line, cwd=tmp_path).out) == [word, "end"]
 
 
-@pytest.mark.parametrize(
-    ("word", "line"),
-    [
-        ("a.b", "tool a.b"),
-        ("a?b&c", 'tool "a?b&c"'),
-        ("@last", 'tool "@last"'),
-        ("$(x)", 'tool --% "$(x)"'),
-        ("a`b", 'tool --% "a`b"'),
-        ("a\u201db", 'tool --% "a\u201db"'),
-        ('a"b', 'tool --% "a""b"'),
-    ],
-)
-def test_powershell_is_told_to_leave_alone_what_it_would_change(word, line):
-    assert command_line(["tool", word], for_windows=True) == line
+@pytest.mark.parametrize("word", FOR_POWERSHELL_ONLY)
+def test_a_word_that_double_quotes_do_not_protect_gets_the_single_ones_of_powershell(word):
+    line = command_line(["tool", "--flag", word, "it's \u2019"], for_windows=True)
+    assert line == f"& tool --flag '{word}' 'it''s \u2019\u2019'"
 
 
 @pytest.mark.parametrize("user", ["SCHEDULER", "HOST$"])

@@ -70,10 +70,7 @@ def test_the_claim_file_works_while_another_program_has_it_open(xsa):
     rig.fault(on="start", call=lambda: during_the_start.append(file.read_text()))
     with file.open():
         ran = rig.run("--launch-id", "next")
-    assert (ran.code, ran.result.warnings, file.exists() and file.read_text()) in [
-        (0, (), False),
-        (0, (), ""),
-    ]
+    assert (ran.code, ran.result.warnings, file.read_text()) == (0, (), "")
     assert "id=next" in during_the_start[0]
 
 
@@ -129,7 +126,9 @@ def proxy_in_the_registry():
     import winreg
 
     if not hasattr(ctypes.windll.ntdll, "wine_get_version"):
-        pytest.skip("it would change the proxy of a real user")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "it would change a real user's proxy"
+        )
     path = r"Software\Microsoft\Windows\CurrentVersion\Internet Settings"
     with socket.socket() as closed, winreg.CreateKey(winreg.HKEY_CURRENT_USER, path) as key:
         closed.bind(("127.0.0.1", 0))

@@ -138,12 +138,13 @@ class SavedFile:
         """Raise Invalid unless such a file can be made, which only trying a similar name shows."""
         if os.name == "nt" and ":" in self._path.name:  # NTFS would hide it inside another file.
             raise Invalid(save=f"cannot write {path}: on Windows a file's name has no colon")
-        trial = Path(f"{self._path}.{os.urandom(4).hex()}")
+        trial = Path(f"{self._path}.{os.urandom(2).hex()}")
         try:
             trial.touch(exist_ok=False)
-            trial.unlink()
         except OSError as error:
             raise Invalid(save=f"cannot write {path}: {error.strerror}") from None
+        with suppress(OSError):  # A virus scanner may have opened it.
+            trial.unlink()
 
     def _check_existing(self, path: Path | str) -> None:
         """Raise Invalid unless the file is empty or is this system's, and can be made private."""

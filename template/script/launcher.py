@@ -27,6 +27,9 @@ NOT_RESOLVED = (
     "reached this script. Nothing was changed. Upgrade the Controller to a release that has the "
     "function, or use the template HANA XSA Task."
 )
+NO_JOB_OBJECT = (
+    "Windows refused a job object ({}). After a cancel, check that hana-xsa-task.exe has ended."
+)
 UNKNOWN_OPTION = 2  # How a release that is too old answers --at-least.
 KILL_ON_JOB_CLOSE, EXTENDED_LIMITS, THIS_PROCESS = 0x2000, 9, -1  # Constants of the Windows API.
 
@@ -40,7 +43,7 @@ def call(arguments: "list[str]") -> int:
     return subprocess.call(arguments, stdout=sys.stdout, stderr=sys.stderr)
 
 
-def stand_in_for_the_command() -> None:
+def end_together_with_the_command() -> None:
     """On Windows, where the command cannot take this process over, make the two act as one.
 
     Ctrl-C and Ctrl-Break reach both, and are left to the command. If this process is killed, the
@@ -56,11 +59,13 @@ def stand_in_for_the_command() -> None:
         kernel32, handle = ctypes.windll.kernel32, ctypes.c_void_p
         kernel32.CreateJobObjectW.restype = handle
         job = handle(kernel32.CreateJobObjectW(None, None))
-        # This is JOBOBJECT_EXTENDED_LIMIT_INFORMATION, whose fifth 32-bit word is LimitFlags.
-        limits = (ctypes.c_uint32 * (36 if ctypes.sizeof(handle) == 8 else 28))()
-        limits[4] = KILL_ON_JOB_CLOSE
-        kernel32.SetInformationJobObject(job, EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
-        kernel32.AssignProcessToJobObject(job, handle(THIS_PROCESS))
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION has 144 bytes, or 112 in a 32-bit program.
+        size = 144 if ctypes.sizeof(handle) == 8 else 112
+        limits = (ctypes.c_uint32 * (size // 4))()
+        limits[4] = KILL_ON_JOB_CLOSE  # This is its member LimitFlags.
+        has_limit = kernel32.SetInformationJobObject(job, EXTENDED_LIMITS, limits, size)
+        if not (has_limit and kernel32.AssignProcessToJobObject(job, handle(THIS_PROCESS))):
+            print(NO_JOB_OBJECT.format(ctypes.WinError()), file=sys.stderr, flush=True)
 
 
 def main() -> int:
@@ -83,7 +88,7 @@ def main() -> int:
             if os.name != "nt":
                 # The command takes this process over, so a cancel and the exit code are its own.
                 os.execvp(command, [command, "form", __file__])
-            stand_in_for_the_command()
+            end_together_with_the_command()
             return call([command, "form", __file__])
     except OSError:
         answer = 1

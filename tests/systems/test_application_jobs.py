@@ -244,7 +244,7 @@ def test_a_second_launch_on_this_machine_waits_for_a_start_that_is_on_its_way(xs
     rig = xsa(system=ABAP, real=True)
     first, second = launch_beside(rig, "start", "--launch-id", "a", "--queue-timeout", "0")
     assert (first.code, second.code, len(rig.executions)) == (0, 21, 1)
-    assert [path.suffix for path in (Path.home() / ".hana-xsa-task/claims").iterdir()] == [".lock"]
+    assert {path.read_text() for path in (Path.home() / ".hana-xsa-task/claims").iterdir()} == {""}
 
 
 def test_a_second_launch_on_another_machine_is_detected(xsa, tmp_path):

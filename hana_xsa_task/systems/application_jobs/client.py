@@ -348,14 +348,11 @@ def _read_and_change(
             return claims
         claims = change(claims)
         # Windows neither replaces nor deletes a file that a virus scanner has open. So it is
-        # overwritten, and cut only then, so that a kill cannot lose the claims of others.
+        # overwritten and then truncated, so that a kill cannot lose the claims of others.
         path.touch()
         with path.open("r+b") as file:
             file.write("".join(f"{markers.of_claim(claim)}\n" for claim in claims).encode())
             file.truncate()
-        if not claims:
-            with suppress(OSError):
-                path.unlink()
         return claims
 
 
