@@ -6,7 +6,7 @@ import math
 
 from hana_xsa_task.model.result import Code
 
-from ..rig import ABAP, JOB, XSA
+from ..rig import ABAP, JOB, SM37, XSA
 from .network import LATEST_ARRIVAL, REQUEST_TIMEOUT
 from .world import LAUNCH_IDS, TEMPLATE_DAY
 
@@ -126,7 +126,9 @@ class Night:
             distinct = len({number(each) for each in earlier}) == len(earlier)
             failed = all(run.result in FAILURES for each in earlier for run in each.runs)
             recorded = all(each.runs or " run " not in each.description for each in earlier)
-            same = all(self.starter[each.id].gives_data_as(agent) for each in earlier[-1:])
+            # A classic job that was withdrawn is a claim again, and no longer reads as an attempt.
+            counted = [each for each in earlier if each.runs or self.world.system != SM37]
+            same = all(self.starter[each.id].gives_data_as(agent) for each in counted[-1:])
             may_start = distinct and failed and recorded and same
             if may_start and not (agent.result and self.caused(agent)):
                 yield "no progress"

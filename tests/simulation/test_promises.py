@@ -28,7 +28,7 @@ def test_each_deliberate_fault_still_fits_the_code(name):
 RARE = {
     XSA: [1404, 2336, 6563, 7226],
     ABAP: [2670, 4010, 4502, 7492, 8235],
-    SM37: [4239, 4681, 7486],
+    SM37: [230, 4239, 4681, 7486],
 }
 
 
