@@ -14,11 +14,15 @@ import uuid
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from template import packing
 
 from .rig import ABAP, JOB, finish
 
 AGENT = Path(__file__).parent / "agent" / "universal_extension.py"
+
+needs_uv = pytest.mark.skipif("TEMPLATE_ZIPS" in os.environ, reason="uv does not run under Wine")
 
 
 def agent_python():

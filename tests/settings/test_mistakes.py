@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hana_xsa_task import Fields, Invalid, Launch
 from hana_xsa_task.cli.options import _fields_like, variable
 from hana_xsa_task.settings.fields import FIELDS, Caller
+from hana_xsa_task.text import command_line
 from hana_xsa_task.universal import form
 
 from ..rig import CRON, JOB, PROGRAM, SM37, marker, needs_descriptions
@@ -27,7 +28,7 @@ def test_a_launch_without_a_source_is_refused_if_a_schedule_has_data(any_xsa, ac
     rig = any_xsa(schedules=[CRON, SIMULATING | {"active": active}])
     ran = rig.run(*flags, "--deactivate-recurring")
     assert (ran.code, rig.writes) == (20, [])
-    ways = [f"--copy-data-from {rig.schedules[1].id}", "--data '{}'"]
+    ways = [f"--copy-data-from {rig.schedules[1].id}", command_line(["--data", "{}"])]
     assert [each for each in [*ways, '"company", "simulate"'] if each not in ran.last] == []
     assert "1000" not in ran.last.replace(rig.schedules[1].id, "")
 

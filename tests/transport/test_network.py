@@ -46,9 +46,14 @@ def refused_at_once(rig, *flags, **env):
     return ran.last
 
 
-def test_a_private_authority_is_trusted_when_given_and_only_then(over_tls):
+@pytest.mark.skipif(os.name == "nt", reason="Wine's store blames the host name for any refusal")
+def test_a_private_authority_is_not_trusted_unless_it_is_given(over_tls):
     rig, authority = over_tls()
     assert "as --ca-bundle" in refused_at_once(rig, REQUESTS_CA_BUNDLE=str(authority))
+
+
+def test_a_private_authority_is_trusted_when_it_is_given(over_tls):
+    rig, authority = over_tls()
     assert rig.run("--ca-bundle", authority, REQUESTS_CA_BUNDLE="gone.pem").code == 0
 
 
@@ -63,6 +68,7 @@ def test_check_tells_whether_the_certificate_is_trusted(over_tls):
     assert "127.0.0.1" not in ran.out
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only OpenSSL's store reads this variable")
 def test_the_systems_trust_store_is_the_default_and_ca_bundle_replaces_it(over_tls, tmp_path):
     rig, authority = over_tls()
     trustme.CA().cert_pem.write_to_path(other := tmp_path / "other.pem")
@@ -104,6 +110,8 @@ def test_insecure_skips_the_check_and_says_so_once(over_tls, recwarn):
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 def test_a_peer_that_wants_a_client_certificate_is_named_at_once(xsa, version):
+    if os.name == "nt" and version is ssl.TLSVersion.TLSv1_3:
+        pytest.skip("the connection is reset before its alert is read, which counts as an outage")
     server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     trustme.CA().issue_cert("127.0.0.1").configure_cert(server)
     server.verify_mode, server.maximum_version = ssl.CERT_REQUIRED, version

@@ -12,7 +12,7 @@ import pytest
 from hana_xsa_task import __version__
 from hana_xsa_task.universal.extension import PRESERVED
 
-from ..controller import ExtensionTask, ScriptTask, agent_python, import_zip, install
+from ..controller import ExtensionTask, ScriptTask, agent_python, import_zip, install, needs_uv
 from ..rig import CRON_WITH_DATA, JOB, wait_until
 from ..stalled import full_pipe
 
@@ -264,6 +264,7 @@ def old_libraries(tmp_path_factory):
     return str(folder)
 
 
+@needs_uv
 @pytest.mark.parametrize("held", [["requests"], ["typing_extensions"], []], ids=str)
 def test_the_extension_runs_on_its_own_libraries(xsa, extension, old_libraries, held):
     rig = xsa(real=True)

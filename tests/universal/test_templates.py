@@ -13,6 +13,7 @@ from hana_xsa_task import __version__
 from hana_xsa_task.settings.fields import FIELDS
 from template import definition, packing
 
+from ..controller import needs_uv
 from ..rig import FIXTURES, ROOT
 
 kinds = pytest.mark.parametrize("kind", ["extension", "script"])
@@ -143,6 +144,7 @@ def members(content):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+@needs_uv
 def test_the_extension_is_reproducible_complete_and_lean():
     name, content = packing.import_zip("extension")
     assert (name, content) == packing.import_zip("extension")
