@@ -1,4 +1,4 @@
-"""This module formats times, durations, names of fields and text from elsewhere for printing."""
+"""This module formats times, durations, field names, commands and other text for printing."""
 
 import os
 import re
@@ -109,8 +109,9 @@ def bar(share: float, width: int, *, rest: bool = False) -> str:
 def command_line(words: Sequence[str], *, for_windows: bool = os.name == "nt") -> str:
     """Return a command that the user's shell takes apart into exactly these words.
 
-    On Windows it suits both cmd.exe and PowerShell, if any quoting can. Otherwise it is written
-    for PowerShell and begins with `&`, so that cmd.exe refuses the line and does not misread it.
+    On Windows it uses double quotes, which both cmd.exe and PowerShell read. If those cannot
+    protect a word, it uses PowerShell's single quotes and begins with `&`, so that cmd.exe refuses
+    the line and does not misread it.
     """
     if not for_windows:
         return shlex.join(words)

@@ -32,12 +32,11 @@ class Flow:
         fields, system = context.fields, context.system
         self._context = context
         self._data = system.prepare(fields.data_request(context.timer))
+        overlap_key = fields.overlap_key
         self._request = decide.LaunchRequest(
             fields=fields,
             launch=context.stored_launch_id,
-            key=system.traits.overlap_key_digest(fields.overlap_key)
-            if fields.overlap_key
-            else None,
+            key=system.traits.overlap_key_digest(overlap_key) if overlap_key else None,
             digests={self._data.digest},
             claim_owners=set(),
             unfinished_schedule_id=context.caller.unfinished,
@@ -127,11 +126,10 @@ class Flow:
         return raw_listing
 
     def _still_behind_others(self, raw_listing: Listing) -> BlockedByQueue | None:
-        """Return the launches that are still ahead in the queue, as a shortcut for a waiting
-        launch.
+        """Return the launches that are still ahead of this one, if it is waiting already.
 
-        It saves fetching the runs' statuses. It does not apply once the launch id has a new
-        attempt.
+        This shortcut saves fetching the runs' statuses. It does not apply once the launch id has a
+        new attempt.
         """
         if not self._first_listing or not isinstance(self._context.state.stage, Waiting):
             return None

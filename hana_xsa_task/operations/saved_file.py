@@ -112,7 +112,7 @@ class SavedFile:
         if exists:
             self._check_existing(path)
         else:
-            self._check_name(path)
+            self._check_can_be_created(path)
 
     def add(self, job_name: str, schedule: Schedule) -> None:
         """Write the schedule to the disk. Several threads and processes may do so at once."""
@@ -134,8 +134,12 @@ class SavedFile:
         except Overdue:
             raise Failure(f"Cannot write {self._path} within {span(TIME_LIMIT)}.") from None
 
-    def _check_name(self, path: Path | str) -> None:
-        """Raise Invalid unless such a file can be made, which only trying a similar name shows."""
+    def _check_can_be_created(self, path: Path | str) -> None:
+        """Raise Invalid if the system forbids the file's name, or a new file in its folder.
+
+        It tries a similar name, because deleting the real file again could lose the lines that
+        another command has just added.
+        """
         if os.name == "nt" and ":" in self._path.name:  # NTFS would hide it inside another file.
             raise Invalid(save=f"cannot write {path}: on Windows a file's name has no colon")
         trial = Path(f"{self._path}.{os.urandom(2).hex()}")

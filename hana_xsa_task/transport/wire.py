@@ -332,9 +332,8 @@ def _proxy_for(url: str) -> str | None:
     if flaw := _flaw_of_proxy(proxy):
         variable = f"{urlsplit(url).scheme.upper()}_PROXY"
         raise Invalid(
-            environment=f"the proxy in {variable} or ALL_PROXY{_OR_WINDOWS} {flaw}. Correct it, or "
-            "add "
-            f"{urlsplit(url).hostname} to NO_PROXY"
+            environment=f"the proxy in {variable} or ALL_PROXY{_OR_WINDOWS} {flaw}. "
+            f"Correct it, or add {urlsplit(url).hostname} to NO_PROXY"
         )
     return proxy
 

@@ -347,8 +347,8 @@ def _read_and_change(
         if not change:
             return claims
         claims = change(claims)
-        # Windows neither replaces nor deletes a file that a virus scanner has open. So it is
-        # overwritten and then truncated, so that a kill cannot lose the claims of others.
+        # Windows neither replaces nor deletes a file that a virus scanner has open, so it is
+        # overwritten. Truncating it first would let a kill lose the claims of others.
         path.touch()
         with path.open("r+b") as file:
             file.write("".join(f"{markers.of_claim(claim)}\n" for claim in claims).encode())
