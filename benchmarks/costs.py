@@ -30,18 +30,21 @@ _WAYS = [(interface, system) for system in SYSTEMS for interface in INTERFACES]
 
 def start_up() -> Iterator[Row]:
     """In turns, so that a busy moment of the machine is shared by all."""
-    imports = []
+    imports, loading = [], []
     times: dict[tuple[str, str], list[float]] = {way: [] for way in _WAYS}
     for _ in range(_ROUNDS):
         began = time.time()
         imports.append(float(subprocess.check_output([sys.executable, "-c", _IMPORTS])) - began)
+        loading.append(_time_to_load())
         for interface, system in _WAYS:
             with served(system, schedules=[CRON]) as rig:
                 began, process = launch(interface, rig)
                 end_of(process)
                 times[interface, system].append(rig.executions[0].scheduled - began)
     yield ["Interface", "System", "To the created schedule", "Times the imports", "Peak memory"]
-    yield ["Importing the four libraries", "", f"{median(imports) * 1000:.0f} ms", "1.00", ""]
+    for name, each in {"Importing the four libraries": imports, "`--version`": loading}.items():
+        seconds = median(each)
+        yield [name, "", f"{seconds * 1000:.0f} ms", f"{seconds / median(imports):.2f}", ""]
     for (interface, system), each in times.items():
         with served(system, schedules=[CRON], runs=[{"duration": 0.3}]) as rig:
             memory = peak_mib(launch(interface, rig)[1])
@@ -53,6 +56,16 @@ def start_up() -> Iterator[Row]:
             f"{ratio:.2f}",
             f"{memory:.1f} MiB",
         ]
+
+
+def _time_to_load() -> float:
+    """Return how long the command takes to print its version. That loads it, and sends nothing."""
+    began = time.time()
+    version = [sys.executable, "-m", "hana_xsa_task", "--version"]
+    with subprocess.Popen(version, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        assert process.stdout.readline()
+        return time.time() - began
 
 
 def lag() -> Iterator[Row]:

@@ -105,6 +105,7 @@ ANY_DAYS = field(range(1, 32)) | LAST_DAYS
 ANY_WEEKDAYS = field(range(7), word=WEEKDAYS.__getitem__) | OCCURRENCES
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.just(("*", set(range(1, 13)))) | field(range(1, 13), steps=True),

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -114,6 +115,7 @@ def poll_times(rig, *flags):
     return times
 
 
+@pytest.mark.slow
 def test_a_launch_learns_from_the_runs_before_it(either):
     rig = either(runs=[{"duration": 600}])
     first, *_, fourth = [poll_times(rig) for _ in range(4)]

@@ -15,6 +15,7 @@ def names_both(rig, ran):
     return ran.code == 22 and Code.DUPLICATE_START in ran.codes and are_named
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("results", [["SUCCESS", "SUCCESS"], ["ERROR", "ERROR"]], ids=str)
 @pytest.mark.parametrize("named", [0, 1])
 @needs_duplicate_starts

@@ -119,6 +119,7 @@ def test_a_pending_start_is_live_although_the_date_header_is_behind(over_http):
     assert (rig.run().code, len(rig.executions), rig.overlapped) == (0, 2, False)
 
 
+@pytest.mark.slow
 def test_an_outage_in_the_middle_of_a_listing_makes_it_too_old(xsa):
     old = [{"ran": [{"ago": 9999}]}] * 1001
     cron = CRON | {"fires_in": 120}
@@ -157,6 +158,7 @@ def test_a_read_that_only_serves_pacing_cannot_fail_a_launch(xsa):
     assert (rig.run("--if-running", "allow", "--no-wait").code, rig.clock.now()) == (0, 0)
 
 
+@pytest.mark.slow
 def test_after_a_schedule_has_disappeared_nobody_is_told_or_made_to_re_run(either):
     rig = either(runs=[{"duration": 600}])
     rig.clock.after(30, lambda: rig.schedules[0].job.schedules.clear())

@@ -134,6 +134,7 @@ def test_the_requests_before_the_start_do_not_grow_with_old_schedules(xsa):
     assert requests_before_the_start(100) == requests_before_the_start(10_000) <= 12
 
 
+@pytest.mark.slow
 def test_a_listing_that_rode_out_an_outage_is_repeated_before_the_start(any_xsa):
     done = {"description": marker(1, "old"), "ran": [{"ago": 999}]}
     rig = any_xsa(schedules=[CRON | {"fires_in": 120}, done], runs=[{"duration": 3600}, {}])

@@ -20,6 +20,7 @@ def queue_entry(launch, at="20310304T015900Z", until="20310304T020200Z", key=Non
     return {"description": text + (f" k={key}" if key else ""), "active": False}
 
 
+@pytest.mark.slow
 def test_real_processes_start_in_the_order_of_their_arrival(xsa):
     rig, processes = xsa(real=True, schedules=[CRON | {"ran": [{"ago": 0, "duration": None}]}]), []
     for day in "531":

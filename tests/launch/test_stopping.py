@@ -116,6 +116,7 @@ def test_a_withdrawal_that_could_not_be_recorded_says_what_a_re_run_needs(xsa):
     assert rig.schedules[0].id in ran.last.split("--run-again-after")[1]
 
 
+@pytest.mark.slow
 def test_a_rate_limit_does_not_defeat_a_withdrawal(either):
     rig = either(fire_delay=3600)
     for action in ("update", "abort"):

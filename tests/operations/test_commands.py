@@ -139,6 +139,7 @@ def test_prune_takes_every_job_only_when_told_to(xsa):
     assert "Deleted 2 " in rig.cli("prune", "--all", "--older-than", "30d").last
 
 
+@pytest.mark.slow
 @needs_descriptions
 def test_history_shows_a_window_and_on_request_each_runs_data(over_http):
     rig = over_http()

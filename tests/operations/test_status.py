@@ -172,6 +172,7 @@ def test_a_key_that_needs_attention_has_an_id_to_watch_and_no_other_keys_usual_t
     assert rig.cli("watch", JOB, "--schedule-id", failed.split()[0]).code == 1
 
 
+@pytest.mark.slow
 def test_a_failure_is_cleared_by_a_success_with_the_same_data_and_by_no_other(over_http):
     rig = over_http(runs=[BAD, OK])
     launch(rig, COMPANY="1000")
@@ -208,6 +209,7 @@ def test_a_success_of_the_same_launch_id_clears_a_failure_with_other_data(over_h
     assert attention(rig) == {}
 
 
+@pytest.mark.slow
 def test_a_long_run_that_began_before_the_window_and_failed_within_it_counts(over_http):
     rig = over_http(runs=[BAD | {"duration": 3 * HOUR}, OK])
     launch(rig, "--poll-interval", "1h", "--min-poll-interval", "10m", COMPANY="1000")
@@ -269,6 +271,7 @@ def test_beyond_the_window_the_latest_run_of_each_key_counts(over_http):
     assert attention(rig) == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("since", ["24h", "90d"])
 @pytest.mark.parametrize("job", [{"runs": [BAD]}, {"fire_delay": None}], ids=str)
 def test_a_run_whose_log_has_expired_needs_no_attention(any_xsa, job, since):

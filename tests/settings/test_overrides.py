@@ -162,6 +162,7 @@ def leaves(value, path=()):
     }
 
 
+@pytest.mark.slow
 @given(OBJECTS, TEXTS, st.data())
 def test_set_changes_exactly_one_value_and_never_its_type(plain, text, draw):
     original = data.parse(json.dumps(plain))

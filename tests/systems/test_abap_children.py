@@ -34,6 +34,7 @@ def delete(rig, prefix):
         rig.mock.service.background_jobs.delete(job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deleted", [["BAD"], ["BAD", "LEDGER_XS"]], ids="-".join)
 def test_a_cancelled_child_that_is_deleted_still_fails_the_run(parent_of, deleted):
     rig = parent_of({"name": "BAD", "result": "ERROR"}, {"duration": 300})
@@ -64,6 +65,7 @@ def test_a_child_that_waits_for_later_is_named_and_holds_nobody_up(parent_of, wa
     assert (rig.run().code, len(rig.executions), rig.clock.now() < 30) == (0, 2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "children",
     [

@@ -197,6 +197,7 @@ def test_the_same_launch_in_another_client_does_not_pass_for_ours(sm37):
     assert (rig.run("--launch-id", "a").code, len(rig.executions)) == (0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", [False, True])
 @pytest.mark.parametrize(("result", "code"), [("SUCCESS", 0), ("ERROR", 1), ("UNKNOWN", 22)])
 def test_success_is_the_job_and_all_its_descendants(xsa, late, result, code):
@@ -398,6 +399,7 @@ def test_a_plain_xsa_run_imports_none_of_it(xsa):
     assert (ran.code, "job_scheduler" in ran.err, "abap" in ran.err) == (0, True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", [False, True])
 def test_a_child_that_chains_itself_is_followed_to_the_last_link(xsa, late):
     link = {"duration": 30, "children": [{"duration": 500, "result": "ERROR"}]}

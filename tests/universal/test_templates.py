@@ -146,6 +146,7 @@ def members(content):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+@pytest.mark.slow
 @needs_uv
 def test_the_extension_is_reproducible_complete_and_lean():
     name, content = packing.import_zip("extension")
