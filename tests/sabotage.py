@@ -686,6 +686,18 @@ FAULTS = {
         "if False:",
         ["test_waiting_launches_keep_their_order_through"],
     ),
+    "a run is taken for its own child": Sabotage(
+        "systems/abap_jobs/children.py",
+        "(second if job is first else first).started",
+        "first.started",
+        ["test_a_job_that_is_taken_over_is_seen"],
+    ),
+    "a high return code is overlooked if the status is unknown": Sabotage(
+        "systems/abap_jobs/client.py",
+        'if run.status in ("A", "X"):',
+        'if run.status == "A":',
+        ["test_a_high_return_code_counts_although"],
+    ),
 }
 
 

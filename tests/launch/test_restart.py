@@ -334,6 +334,14 @@ def test_after_a_high_return_code_only_run_again_after_starts_the_job(close):
     assert len(rig.executions) == 2
 
 
+def test_a_high_return_code_counts_although_the_jobs_status_is_unknown(close):
+    rig = close({"result": "UNKNOWN", "fails_in": C, "return_codes": {B: 8}}, OK)
+    unknown = rig.run(*ID)
+    refused = rig.run(*ID, *FIRST, "--run-again")
+    assert (unknown.code, refused.code, "return code 8" in refused.last) == (22, 20, True)
+    assert (rig.run(*ID, *FIRST, *again_after(unknown)).code, len(rig.executions)) == (0, 2)
+
+
 def test_a_restart_does_not_turn_a_finished_steps_high_code_into_a_success(close):
     rig = close(fails_in(C, return_codes={A: 8}), OK)
     failure = rig.run(*ID, *FAILED)

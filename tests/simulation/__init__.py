@@ -6,6 +6,7 @@
 """
 
 import os
+import random
 import tempfile
 import threading
 from unittest.mock import patch
@@ -39,6 +40,8 @@ def simulate(seed, system):
     with (
         tempfile.TemporaryDirectory() as homes,
         patch.dict(os.environ),
+        patch.object(os, "urandom", _random_bytes(seed)),
+        patch.object(os, "urandom", _random_bytes(seed)),
         patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.timer, *request)),
         patch("hana_xsa_task.transport.wire.get_environ_proxies", lambda url: {}),
         patch.object(Timer, "call", call_on_this_thread if "rfc" in system else Timer.call),
@@ -50,6 +53,20 @@ def simulate(seed, system):
             world = World(seed, system, homes)
         world.play()
     return world
+
+
+def _random_bytes(seed):
+    """Return a seeded `os.urandom`. In some nights, jobs often draw the same end of their name."""
+    dice = random.Random(f"bytes {seed}")
+    chance = dice.choice([0, 0, 0.7])
+    return lambda size: bytes(2) if size == 2 and dice.random() < chance else dice.randbytes(size)
+
+
+def _random_bytes(seed):
+    """Return a seeded `os.urandom`. In some nights, jobs often draw the same end of their name."""
+    dice = random.Random(f"bytes {seed}")
+    chance = dice.choice([0, 0, 0.7])
+    return lambda size: bytes(2) if size == 2 and dice.random() < chance else dice.randbytes(size)
 
 
 def violations(world):

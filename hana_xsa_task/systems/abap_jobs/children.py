@@ -135,14 +135,21 @@ class ChildJobFollower:
 
         A program may name its child after its own job, and SAP cuts that name back to ours. Such a
         child was created once its parent had begun. If they cannot be told apart, none is returned.
+
+        Two tries of one attempt can also draw the same name, and SAP may give a job the time of its
+        release as that of its creation. So it must be another job that had begun by that time.
         """
         by_name: dict[str, list[JobHeader]] = {}
         for job in jobs:
             by_name.setdefault(job.name, []).append(job)
         children = []
         for namesakes in (each for each in by_name.values() if len(each) > 1):
-            first_start = min(job.started or math.inf for job in namesakes)
-            later = [job for job in namesakes if (job.created or 0) >= first_start]
+            first, second, *_ = sorted(namesakes, key=lambda job: job.started or math.inf)
+            later = [
+                job
+                for job in namesakes
+                if (job.created or 0) >= ((second if job is first else first).started or math.inf)
+            ]
             if len(later) == len(namesakes):  # It all happened within one second.
                 statuses = self._reader.statuses(job.id for job in later)
                 with_children = [

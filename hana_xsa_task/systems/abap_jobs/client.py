@@ -319,7 +319,7 @@ class AbapJobs(RemoteScheduler[BaseClient]):
 
     def with_steps(self, run: Run) -> Run:
         run = self._results.with_steps(run, self._reader.definition_of(run.id))
-        if run.status == "A":
+        if run.status in ("A", "X"):
             run = self._results.with_codes_of_finished_steps(run)
             self._results.require_codes_of_finished_steps(run)
         return self._logs.with_error(run, self._child_jobs.known.get(run.id))
