@@ -76,6 +76,8 @@ def lag() -> Iterator[Row]:
     durations = [1 + 6 * (n + random.random()) / _RUNS for n in range(_RUNS)]
     random.shuffle(durations)
     ways = [(PLAIN, XSA), *(way for way in _WAYS if "Command" in way or XSA in way)]
+    for interface in INTERFACES:  # A template's first launch installs it, which only one may do.
+        one(interface, XSA, 0)
     with ThreadPoolExecutor(6) as pool:
         lags = {way: fmean(pool.map(partial(one, *way), durations)) for way in ways}
     yield ["Polling", "System", "Mean lag", "Times lower"]
