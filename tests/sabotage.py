@@ -346,8 +346,8 @@ FAULTS = {
     ),
     "a retry undoes an abort or a high code": Sabotage(
         "launch/restart.py",
-        "if not is_named and _needs_run_again_after(",
-        "if False and _needs_run_again_after(",
+        "if _needs_run_again_after(run, restarts_at_failed_step=",
+        "if False and _needs_run_again_after(run, restarts_at_failed_step=",
         ["test_a_retry_does_not_undo_an_abort", "test_a_restart_does_not_turn_a_finished"],
     ),
     "a step's number applies to every retry": Sabotage(
@@ -686,10 +686,16 @@ FAULTS = {
         "if False:",
         ["test_waiting_launches_keep_their_order_through"],
     ),
+    "a retry undoes the abort of a duplicate start": Sabotage(
+        "launch/restart.py",
+        "for run in self._duplicates_without_success(attempts):",
+        "for run in ():",
+        ["test_a_retry_does_not_undo_the_abort_of_either"],
+    ),
     "a run is taken for its own child": Sabotage(
         "systems/abap_jobs/children.py",
-        "(second if job is first else first).started",
-        "first.started",
+        "if all(job in later for job in began_first):",
+        "if len(later) == len(namesakes):",
         ["test_a_job_that_is_taken_over_is_seen"],
     ),
     "a high return code is overlooked if the status is unknown": Sabotage(

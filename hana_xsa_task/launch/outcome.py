@@ -145,7 +145,7 @@ def _of_run(context: Context, run: Run, ending: Ending) -> Verdict:
             verdict = _may_be_running(context, "is still running", Code.STILL_RUNNING)
             return verdict.with_advice(how_to_abort(context))
         case _:
-            return _result_unknown(context, run)
+            return _with_remarks(_result_unknown(context, run), run)
 
 
 def _succeeded(run: Run) -> Verdict:

@@ -35,7 +35,7 @@ from .follow import poll_until
 from .pacing import paced_gap
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
-_DELAY_THAT_IS_AN_OUTAGE, _SECONDS_TO_RETURN = 20, 30
+_DELAY_THAT_IS_AN_OUTAGE, _GRACE_AFTER_AN_OUTAGE = 20, 30
 _LAUNCHES_THAT_TRY, _SECONDS_FOR_A_TURN = 4, 2
 
 
@@ -93,11 +93,11 @@ class Queue:
         """
         now, outage = self._context.system.now(), self._outage
         if now > self._next_listing_due + _DELAY_THAT_IS_AN_OUTAGE:
-            is_a_relapse = outage and self._listed_at <= outage.all_are_back_by
-            began = outage.began if outage and is_a_relapse else self._listed_at
+            is_same_outage = outage and self._listed_at <= outage.all_are_back_by
+            began = outage.began if outage and is_same_outage else self._listed_at
             # A system that is always slow must not keep the entry of a killed launch for good.
             began = max(began, now - self._fields.outage_timeout - self._entry.life)
-            outage = self._outage = _Outage(began, math.ceil(now + _SECONDS_TO_RETURN))
+            outage = self._outage = _Outage(began, math.ceil(now + _GRACE_AFTER_AN_OUTAGE))
         self._listed_at = self._next_listing_due = now
         if not outage or listing.now > outage.all_are_back_by:
             return listing

@@ -42,22 +42,19 @@ class Restart:
         is_named = self._request.names_any_of(listing.runs_of_latest(self._request.launch))
         if choice and choice.isdigit() and is_named:
             return self._at_number(int(choice), attempts, programs)
-        for run in [] if is_named else self._failed_duplicates(attempts):
-            if _needs_run_again_after(run):
-                return self._refuse(run)
+        if not is_named:
+            for run in self._duplicates_without_success(attempts):
+                if refusal := self._refusal_of_a_retry(run, restarts_at_failed_step=False):
+                    return refusal
         if not attempts or attempts[0].state is State.SUCCEEDED:
             if choice and choice.isdigit():
                 return _refuse_number_without_its_attempt()
             return self._refuse_if_meant_as_re_run(listing) if choice == "failed" else FirstStep()
         latest = self._read(attempts[0])
-        if not is_named and _needs_run_again_after(latest, restarts_later=choice == "failed"):
-            return self._refuse(latest)
-        if latest.was_aborted is None and not is_named:
-            raise Failure(
-                "SAP did not send the log of the last attempt, which somebody may have aborted.",
-                "Re-run.",
-                f"If the log stays unreadable, set {ref('run_again_after')} to {latest.id}.",
-            )
+        if not is_named:
+            refusal = self._refusal_of_a_retry(latest, restarts_at_failed_step=choice == "failed")
+            if refusal:
+                return refusal
         if choice == "first":
             return FirstStep()
         if _may_be_an_uncounted_restart(attempts, latest, programs):
@@ -75,11 +72,29 @@ class Restart:
         own.sort(key=lambda pair: pair[0].number, reverse=True)
         return [run for _, run in own if run.state is not State.WITHDRAWN]
 
-    def _failed_duplicates(self, attempts: list[Run]) -> list[Run]:
-        """Return the further runs that failed, if the latest attempt was started more than once."""
+    def _duplicates_without_success(self, attempts: list[Run]) -> list[Run]:
+        """Return the further runs of the latest attempt that failed, or whose result is unknown.
+
+        There are some only if that attempt was started more than once.
+        """
         numbers = [run.attempt and run.attempt.number for run in attempts]
-        duplicates = attempts[1 : numbers.count(numbers[0])] if attempts else []
-        return [self._read(run) for run in duplicates if run.state is State.FAILED]
+        return [
+            self._read(run)
+            for run, number in zip(attempts[1:], numbers[1:], strict=True)
+            if number == numbers[0] and run.state in (State.FAILED, State.RESULT_UNKNOWN)
+        ]
+
+    def _refusal_of_a_retry(self, run: Run, *, restarts_at_failed_step: bool) -> Verdict | None:
+        """Return a refusal if a re-run needs `run_again_after`, or raise Failure if it may."""
+        if _needs_run_again_after(run, restarts_at_failed_step=restarts_at_failed_step):
+            return self._refuse(run)
+        if run.was_aborted is None:
+            raise Failure(
+                "SAP did not send the log of the last attempt, which somebody may have aborted.",
+                "Re-run.",
+                f"If the log stays unreadable, set {ref('run_again_after')} to {run.id}.",
+            )
+        return None
 
     def _read(self, run: Run) -> Run:
         system = self._context.system
@@ -172,7 +187,7 @@ class Restart:
         assert run.attempt
         error = excerpt(self._context.events.hide(run.error), 500).rstrip(".")
         what = f"Attempt {run.attempt.number} {what_became_of(run)}"
-        needs_id = _needs_run_again_after(run, restarts_later=True)
+        needs_id = _needs_run_again_after(run, restarts_at_failed_step=True)
         code = Code.NEEDS_RUN_AGAIN_AFTER if needs_id else Code.STEPS_FINISHED
         explanation = f"{what}: {error}." if error else f"{what}."
         return _refusal(code, explanation, *restart_advice(self._context, run))
@@ -210,8 +225,8 @@ def restart_advice(context: Context, run: Run) -> tuple[str, ...]:
     fields, step, code = context.fields, cancelled_step(run), run.return_code
     restart_from, again_after = ref("restart_from"), ref("run_again_after")
     can_skip_steps = isinstance(context.system, StartsAtAStep)
-    restarts_later = bool(step and can_skip_steps)
-    needs_id = _needs_run_again_after(run, restarts_later=restarts_later)
+    restarts_at_failed_step = bool(step and can_skip_steps)
+    needs_id = _needs_run_again_after(run, restarts_at_failed_step=restarts_at_failed_step)
     settings, advice = [], []
     if not (fields.launch_id or context.state.watching):
         settings.append(f"{ref('launch_id')} set to {context.events.progress.launch_id}")
@@ -220,7 +235,7 @@ def restart_advice(context: Context, run: Run) -> tuple[str, ...]:
     if needs_id and _has_no_later_step(run):
         if fields.restart_from == "failed" and not step:
             settings.append(f"{restart_from} set to first")
-    elif restarts_later:
+    elif restarts_at_failed_step:
         settings.append(f"{restart_from} set to failed")
         advice.append(f"With {restart_from} set to first, the finished steps run again too.")
     else:
@@ -236,11 +251,11 @@ def restart_advice(context: Context, run: Run) -> tuple[str, ...]:
     if code and code.is_too_high and _all_finished(run):
         limit = f"{ref('max_return_code')} set to {code.code}"
         advice.append(f"If that return code is acceptable, re-run with {limit}.")
-    if run.was_aborted or (needs_id and not restarts_later):
+    if run.was_aborted or (needs_id and not restarts_at_failed_step):
         condition = "Only if it must run again,"
     elif needs_id:
         condition = "Only if you accept what the finished steps have done,"
-    elif restarts_later:
+    elif restarts_at_failed_step:
         condition = "Fix the cause and"
     else:
         condition = "Only if its finished steps may be repeated,"
@@ -259,13 +274,15 @@ def warning_of_skipped(steps: tuple[StepResult, ...]) -> str:
     return f"This restart skipped what had not finished: {listed(list(map(_name, steps)))}."
 
 
-def _needs_run_again_after(run: Run, *, restarts_later: bool = False) -> bool:
+def _needs_run_again_after(run: Run, *, restarts_at_failed_step: bool = False) -> bool:
     """Whether only `run_again_after` may start the job again, so that no retry does it.
 
-    If the new attempt `restarts_later` than step 1, its success would hide a failed child job too.
+    A restart that skips steps needs it after a failed child job too, since a success would hide it.
     """
     step = cancelled_step(run)
-    skips_steps = restarts_later and not _has_no_later_step(run) and not (step and step.number == 1)
+    skips_steps = (
+        restarts_at_failed_step and not _has_no_later_step(run) and not (step and step.number == 1)
+    )
     hides_a_child = skips_steps and run.has_failed_child
     is_too_high = run.return_code and run.return_code.is_too_high
     return bool(run.was_aborted or is_too_high or hides_a_child)

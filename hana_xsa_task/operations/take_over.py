@@ -68,7 +68,7 @@ def activate(
     """Release each saved job again, for its next regular time."""
     done = Activation(dry_run=dry_run)
     saved_jobs = [(each.job_name, _saved_job(jobs, each)) for each in wanted]
-    failures: list[Failure] = []  # One job's trouble must not leave the others off.
+    failures: list[Failure] = []  # The other jobs must be released all the same.
     with recording_errors(done):
         for index, (name, saved) in enumerate(saved_jobs):
             # If the job fired during `deactivate`, a later line of the file has its next run.
@@ -78,7 +78,8 @@ def activate(
                 is_still_there = any(each.id == saved.id for each in found)
                 if is_still_there or not any(_is_same_job(jobs, saved, e) for e in later_lines):
                     _give_back(done, jobs, saved, found)
-            except (LoginRefused, Outage):
+            except (LoginRefused, Outage) as last:  # The remaining jobs would fail alike.
+                last.what = " ".join([*(each.explain() for each in failures), last.what])
                 raise
             except Failure as failure:
                 failures.append(failure)

@@ -181,7 +181,7 @@ def _parse_query(query: str) -> dict[str, str]:
             raise ValueError(f"has the key {key} twice")
         if character := invisible_character(value):
             raise ValueError(f"its {key} holds the invisible character {character}; remove it")
-        if key != "saprouter" and re.search(r"\?|saprouter", value, re.IGNORECASE):
+        if key != "saprouter" and re.search(r"\?|saprouter\W*(=|/H/)", value, re.IGNORECASE):
             raise ValueError(f"its {key} seems to hold another key; put an & before each key")
         if not re.fullmatch(pattern, value):
             raise ValueError(f"its {key} must be {expected}" if value else f"its {key} is empty")
@@ -194,10 +194,11 @@ def _unknown_key(key: str, *, after_a_password: bool) -> str:
 
     if key in _OTHER_NAMES:
         return f"must not have the key {key}; {_OTHER_NAMES[key]}"
-    if not re.fullmatch("[a-z_-]{1,30}", key):  # It may hold a password.
-        return "has a part that is not of the form KEY=VALUE"
-    if nearest := get_close_matches(key, _KEYS, n=1, cutoff=0.75):
+    is_a_word = re.fullmatch("[a-z0-9_-]{1,30}", key)
+    if is_a_word and (nearest := get_close_matches(key, _KEYS, n=1, cutoff=0.75)):
         return f"has an unknown key; the nearest is {nearest[0]}"
     if after_a_password:  # It may be the rest of a password that holds an &.
         return "has an unknown key after saprouter; write an & in a password as %26"
+    if not re.fullmatch("[a-z_-]{1,30}", key):  # It may hold a password.
+        return "has a part that is not of the form KEY=VALUE"
     return f"has the unknown key {key!a}; the keys are {', '.join(_KEYS)}"

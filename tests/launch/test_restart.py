@@ -283,6 +283,16 @@ def test_a_retry_does_not_undo_an_abort(xsa, system):
     assert (rig.run(*ID, *again_after(aborted)).code, len(rig.executions)) == (0, 2)
 
 
+@pytest.mark.parametrize("aborted", [0, 1])
+def test_a_retry_does_not_undo_the_abort_of_either_of_two_starts(xsa, aborted):
+    runs = [{"duration": 900, "result": "C" if each == aborted else "ERROR"} for each in (0, 1)]
+    rig = xsa(system=ABAP, runs=[*runs, OK])
+    rig.fault(on="start", repeat=True)
+    assert rig.run(*ID).code == 22
+    ran = rig.run(*ID, *FIRST, "--run-again")
+    assert (ran.codes, len(rig.executions)) == ({Code.NEEDS_RUN_AGAIN_AFTER}, 2)
+
+
 @pytest.mark.parametrize("system", [ABAP, SM37])
 @pytest.mark.parametrize(("command", "aborts"), [("run", True), ("watch", False)])
 def test_a_re_run_may_abort_the_run_of_its_launch_id_and_watch_never(xsa, system, command, aborts):
@@ -338,7 +348,8 @@ def test_a_high_return_code_counts_although_the_jobs_status_is_unknown(close):
     rig = close({"result": "UNKNOWN", "fails_in": C, "return_codes": {B: 8}}, OK)
     unknown = rig.run(*ID)
     refused = rig.run(*ID, *FIRST, "--run-again")
-    assert (unknown.code, refused.code, "return code 8" in refused.last) == (22, 20, True)
+    assert (unknown.code, "return code 8" in unknown.last) == (22, True)
+    assert (refused.code, "return code 8" in refused.last) == (20, True)
     assert (rig.run(*ID, *FIRST, *again_after(unknown)).code, len(rig.executions)) == (0, 2)
 
 

@@ -170,6 +170,17 @@ def test_a_job_that_cannot_be_released_does_not_keep_the_others_off(periodic, sa
     assert (give(rig, saved).code, statuses(rig)) == (0, ["S", "S"])
 
 
+def test_an_outage_does_not_hide_why_an_earlier_job_was_not_released(periodic, saved):
+    rig = periodic(DAILY, CRON | {"fires_in": 9 * HOUR}, CRON | {"fires_in": 11 * HOUR})
+    first, *_ = rig.background_jobs(JOB)
+    for job in rig.background_jobs(JOB):
+        take(rig, saved, job.count)
+    rig.fault(about="JOB_HEADER_MODIFY", drop=True)
+    rig.fault(about="JOB_HEADER_MODIFY", skip=1, call=lambda: rig.fault(status=503, times=None))
+    ran = give(rig, saved)
+    assert (ran.code, first.count in ran.err, "503" in ran.err) == (1, True, True)
+
+
 def test_it_names_a_released_job_with_the_same_steps(periodic, saved):
     rig = periodic(DAILY, CRON | {"fires_in": 9 * HOUR})
     first, second = rig.background_jobs(JOB)

@@ -22,6 +22,12 @@ SERVER = "rfc://sap1?sap-client=100&sysnr=00"
         ("rfc://ms?sap-client=100&sysid=PRD&group=BATCH", "ms system PRD", {"mshost": "ms"}),
         ("rfc://?sap-client=100&mshost=ms&msserv=3601", "ms port 3601", {"mshost": "ms"}),
         ("rfc://unused?sap-client=100&dest=PRD", "destination PRD", {"dest": "PRD"}),
+        (
+            "rfc://?sap-client=100&dest=SAPROUTER_1",
+            "destination SAPROUTER_1",
+            {"dest": "SAPROUTER_1"},
+        ),
+        (f"{SERVER}&gwhost=saprouter.example.com", "sap1 instance 00", {"ashost": "sap1"}),
     ],
 )
 def test_each_way_to_name_a_system(url, name, parameters):
@@ -37,6 +43,9 @@ def test_each_way_to_name_a_system(url, name, parameters):
         (f"{SERVER}&trace=3", "unknown key 'trace'"),
         (f"{SERVER}&passwd=hush", "a field of its own"),
         (f"{SERVER}&saprouter=/H/r/W/a&hush", "write an & in a password as %26"),
+        (f"{SERVER}&saprouter=/H/r/W/a&hush1", "write an & in a password as %26"),
+        (f"{SERVER}&snc_partnername=p:X;saprouter=/H/r/W/hush", "an & before each key"),
+        (f"{SERVER}&snc_partnername=p:X;saprouter/H/r/W/hush", "an & before each key"),
         (f"{SERVER}&saprouter/H/r/W/hush", "not of the form KEY=VALUE"),
         (f"{SERVER}&snc_partnername=p:X?saprouter=/H/r/W/hush", "an & before each key"),
         (f"{SERVER}&saprouter=/H/r&snc_partername=p:X", "the nearest is snc_partnername"),

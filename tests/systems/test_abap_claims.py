@@ -1,6 +1,7 @@
 """Classic ABAP jobs: the unreleased job as the claim, and the marker in its name."""
 
 import json
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -118,21 +119,25 @@ def test_however_late_a_start_arrives_the_re_run_does_not_double_it(sm37, flags,
     assert (len(rig.executions), rig.claims) == (1, [])
 
 
+@pytest.mark.parametrize("children", [[], [{"name": "", "duration": 3}]], ids=["alone", "child"])
 @pytest.mark.parametrize("restamps", [True, False])
 def test_a_job_that_is_taken_over_is_seen_although_two_tries_drew_the_same_name(
-    xsa, monkeypatch, restamps
+    xsa, monkeypatch, restamps, children
 ):
     """The re-run's own job is then a second one of that name, as a run's child job can be."""
     monkeypatch.setattr(names, "os", SimpleNamespace(urandom=bytes))
-    rig = xsa(system=SM37, quirks=Quirks(release_restamps=restamps), fire_delay=0)
+    quirks, runs = Quirks(release_restamps=restamps), [{"children": children}]
+    rig = xsa(system=SM37, quirks=quirks, runs=runs, fire_delay=0)
     rig.fault(on="start", status=504)
     assert rig.run(*ID).code == 22
     rig.fault(on="start", delay=2)
     rig.fault(on="delete", status=500, times=None)
     assert rig.run(*ID).code == 0
     rig.clock.sleep(3600)
-    first, second = rig.background_jobs("LEDGER_XS")
-    assert first.name == second.name
+    rig.mock.heal()
+    monkeypatch.setattr(names, "os", os)
+    first, *others = (job.name for job in rig.background_jobs("LEDGER_XS"))
+    assert others == [first] * (1 + len(children))
     assert (Code.ALREADY_SUCCEEDED in rig.run(*ID).codes, len(rig.executions)) == (True, 1)
 
 

@@ -136,29 +136,30 @@ class ChildJobFollower:
         A program may name its child after its own job, and SAP cuts that name back to ours. Such a
         child was created once its parent had begun. If they cannot be told apart, none is returned.
 
-        Two tries of one attempt can also draw the same name, and SAP may give a job the time of its
-        release as that of its creation. So it must be another job that had begun by that time.
+        Two tries of one attempt can also get the same random name, and SAP may record a job's
+        release as its creation. So the job that began first is never returned.
         """
         by_name: dict[str, list[JobHeader]] = {}
         for job in jobs:
             by_name.setdefault(job.name, []).append(job)
         children = []
         for namesakes in (each for each in by_name.values() if len(each) > 1):
-            first, second, *_ = sorted(namesakes, key=lambda job: job.started or math.inf)
-            later = [
-                job
-                for job in namesakes
-                if (job.created or 0) >= ((second if job is first else first).started or math.inf)
-            ]
-            if len(later) == len(namesakes):  # It all happened within one second.
-                statuses = self._reader.statuses(job.id for job in later)
-                with_children = [
-                    job for job in later if statuses.get(job.id, _NO_STATUS).has_children
-                ]
-                parents = with_children or [job for job in later if job.creator == user]
-                later = [job for job in later if job not in parents] if len(parents) == 1 else []
+            first_start = min(job.started or math.inf for job in namesakes)
+            later = [job for job in namesakes if (job.created or 0) >= first_start]
+            began_first = [job for job in namesakes if job.started == first_start]
+            if all(job in later for job in began_first):  # It all happened within one second.
+                parent = self._parent_among(began_first, user)
+                later = [job for job in later if job is not parent] if parent else []
             children += later
         return children
+
+    def _parent_among(self, jobs: list[JobHeader], user: str) -> JobHeader | None:
+        """Return the parent among jobs that began in the same second, if it can be told."""
+        if len(jobs) > 1:
+            statuses = self._reader.statuses(job.id for job in jobs)
+            with_children = [job for job in jobs if statuses.get(job.id, _NO_STATUS).has_children]
+            jobs = with_children or [job for job in jobs if job.creator == user]
+        return jobs[0] if len(jobs) == 1 else None
 
     def _add_those_seen_before(self, now: dict[str, str], before: dict[str, str]) -> None:
         """Add the statuses of children that SAP has shown before, and no longer names or knows."""

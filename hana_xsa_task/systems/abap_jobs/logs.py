@@ -58,7 +58,7 @@ class Logs:
         job, logs = self._xbp.ask(calls, parse)
         run = self._results.with_steps(run, job)
         lines = [*logs[run.id], *self._step_lines(run, job.steps)]
-        if run.status == "A":  # Those of a finished job have been judged already.
+        if run.status in ("A", "X"):  # Those of a finished job have been judged already.
             run = self._results.with_codes_of_finished_steps(run)
         for id, status in children.items():
             words = with_status(run, status).detail if status else "gone"

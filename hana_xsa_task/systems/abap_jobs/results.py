@@ -68,7 +68,7 @@ class StepResults:
         return replace(run, steps=tuple(steps))
 
     def with_codes_of_finished_steps(self, run: Run) -> Run:
-        """Return an unfinished run with the highest code of the steps that may have finished.
+        """Return a run of the status A or X with the highest code of the steps that may be done.
 
         A restart skips these steps, and must not turn a high code of theirs into a success.
         """
