@@ -178,7 +178,7 @@ def test_an_outage_does_not_hide_why_an_earlier_job_was_not_released(periodic, s
     rig.fault(about="JOB_HEADER_MODIFY", drop=True)
     rig.fault(about="JOB_HEADER_MODIFY", skip=1, call=lambda: rig.fault(status=503, times=None))
     ran = give(rig, saved)
-    assert (ran.code, first.count in ran.err, "503" in ran.err) == (1, True, True)
+    assert (ran.code, first.count in ran.err, "Tried for" in ran.err) == (1, True, True)
 
 
 def test_it_names_a_released_job_with_the_same_steps(periodic, saved):
