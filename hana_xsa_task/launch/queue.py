@@ -35,7 +35,10 @@ from .follow import poll_until
 from .pacing import paced_gap
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 10
-_DELAY_THAT_IS_AN_OUTAGE, _GRACE_AFTER_AN_OUTAGE = 20, 30
+_DELAY_THAT_IS_AN_OUTAGE = 20
+"""A listing that arrives this many seconds later than planned counts as following an outage."""
+_GRACE_AFTER_AN_OUTAGE = 30
+"""The seconds that the other waiting launches get after an outage to renew their entries."""
 _LAUNCHES_THAT_TRY, _SECONDS_FOR_A_TURN = 4, 2
 
 

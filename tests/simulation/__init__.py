@@ -41,7 +41,6 @@ def simulate(seed, system):
         tempfile.TemporaryDirectory() as homes,
         patch.dict(os.environ),
         patch.object(os, "urandom", _random_bytes(seed)),
-        patch.object(os, "urandom", _random_bytes(seed)),
         patch.object(Wire, "send", lambda wire, *request: world.network.send(wire.timer, *request)),
         patch("hana_xsa_task.transport.wire.get_environ_proxies", lambda url: {}),
         patch.object(Timer, "call", call_on_this_thread if "rfc" in system else Timer.call),
@@ -56,14 +55,7 @@ def simulate(seed, system):
 
 
 def _random_bytes(seed):
-    """Return a seeded `os.urandom`. In some nights, jobs often draw the same end of their name."""
-    dice = random.Random(f"bytes {seed}")
-    chance = dice.choice([0, 0, 0.7])
-    return lambda size: bytes(2) if size == 2 and dice.random() < chance else dice.randbytes(size)
-
-
-def _random_bytes(seed):
-    """Return a seeded `os.urandom`. In some nights, jobs often draw the same end of their name."""
+    """Return a seeded `os.urandom`. In some nights, jobs often get the same random name."""
     dice = random.Random(f"bytes {seed}")
     chance = dice.choice([0, 0, 0.7])
     return lambda size: bytes(2) if size == 2 and dice.random() < chance else dice.randbytes(size)
